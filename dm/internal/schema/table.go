@@ -1,0 +1,100 @@
+// Package schema models a table as MySQL defines it, applies DDL to that model and writes the DDL
+// that leads from one table to another. It does no I/O.
+package schema
+
+import "strings"
+
+// Name is a table's database and name. Table is empty where a database is meant.
+type Name struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+// String returns the name as it is written in SQL.
+func (n Name) String() string {
+	if n.Table == "" {
+		return Quote(n.Schema)
+	}
+	return Quote(n.Schema) + "." + Quote(n.Table)
+}
+
+// Quote returns an identifier as it is written in SQL.
+func Quote(identifier string) string {
+	return "`" + strings.ReplaceAll(identifier, "`", "``") + "`"
+}
+
+// Table is a table's definition in normal form: two definitions that MySQL treats alike are equal
+// field by field. A Table is never changed once shared. Its JSON is a stored format.
+type Table struct {
+	Collation string   `json:"collation"`
+	Comment   string   `json:"comment,omitempty"`
+	Columns   []Column `json:"columns"`
+	Indexes   []Index  `json:"indexes,omitempty"`
+}
+
+// Column is one column. Expressions are SQL text.
+type Column struct {
+	Name string `json:"name"`
+	Type Type   `json:"type"`
+	// Collation implies the character set. It is empty unless the column holds text.
+	Collation string `json:"collation,omitempty"`
+	Nullable  bool   `json:"nullable,omitempty"`
+	// Default is empty both for no default and for DEFAULT NULL.
+	Default       string `json:"default,omitempty"`
+	OnUpdate      string `json:"on-update,omitempty"`
+	AutoIncrement bool   `json:"auto-increment,omitempty"`
+	Generated     string `json:"generated,omitempty"`
+	Stored        bool   `json:"stored,omitempty"`
+	Comment       string `json:"comment,omitempty"`
+}
+
+// Type is a column's data type, without its character set.
+type Type struct {
+	// Code is one of the parser's mysql.Type constants.
+	Code byte `json:"code"`
+	// Length counts characters, bytes, bits or decimal digits. An integer's display width is dropped.
+	Length int `json:"length,omitempty"`
+	// Scale counts the digits after the point, of a number or of a second.
+	Scale    int  `json:"scale,omitempty"`
+	Unsigned bool `json:"unsigned,omitempty"`
+	// Binary tells BINARY, VARBINARY and BLOB from CHAR, VARCHAR and TEXT.
+	Binary bool     `json:"binary,omitempty"`
+	Elems  []string `json:"elems,omitempty"`
+}
+
+// IndexKind says what an index enforces or serves.
+type IndexKind string
+
+// The kinds of index.
+const (
+	PrimaryKey    IndexKind = "primary"
+	UniqueIndex   IndexKind = "unique"
+	PlainIndex    IndexKind = "plain"
+	FulltextIndex IndexKind = "fulltext"
+)
+
+// Index is one index. The primary key is named PRIMARY.
+type Index struct {
+	Name      string      `json:"name"`
+	Kind      IndexKind   `json:"kind"`
+	Parts     []IndexPart `json:"parts"`
+	Invisible bool        `json:"invisible,omitempty"`
+	Comment   string      `json:"comment,omitempty"`
+}
+
+// IndexPart is a column, perhaps a prefix of it, or an expression.
+type IndexPart struct {
+	Column string `json:"column,omitempty"`
+	Prefix int    `json:"prefix,omitempty"`
+	Expr   string `json:"expr,omitempty"`
+}
+
+// NewColumn is the origin of a column that did not exist before.
+const NewColumn = -1
+
+// Alteration is the outcome of a DDL, with the identity of each column.
+type Alteration struct {
+	After *Table `json:"after"`
+	// Origin gives, for each column of After, its position in the table before, or NewColumn.
+	Origin []int `json:"origin"`
+}
