@@ -1,0 +1,247 @@
+package testdb
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/shardmerge/dm/internal/proc"
+)
+
+// Fault is what a Proxy does to a client's packet that matches a Trap.
+type Fault int
+
+const (
+	// Cut closes the connection; the server never sees the packet.
+	Cut Fault = iota
+	// Hang withholds the packet until Trap.Release, then delivers it, even if the client has gone by then.
+	Hang
+	// SwallowReply delivers the packet, and closes the connection when the server answers.
+	SwallowReply
+	// HangReply delivers the packet, and withholds the server's answer until Trap.Release.
+	HangReply
+)
+
+// Trap is a fault that waits for its packet. It springs once.
+type Trap struct {
+	fault    Fault
+	match    func(payload []byte) bool
+	sprung   chan struct{}
+	released chan struct{}
+	release  sync.Once
+}
+
+// Sprung is closed when the fault strikes: at the packet for Cut and Hang, else at the server's answer.
+func (t *Trap) Sprung() <-chan struct{} { return t.sprung }
+
+// Release lets through what Hang or HangReply withholds.
+func (t *Trap) Release() { t.release.Do(func() { close(t.released) }) }
+
+// Containing matches the packets that hold text, in any letter case.
+func Containing(text string) func(payload []byte) bool {
+	lower := bytes.ToLower([]byte(text))
+	return func(payload []byte) bool { return bytes.Contains(bytes.ToLower(payload), lower) }
+}
+
+// Proxy stands on loopback in front of a MySQL-protocol server and injects faults.
+// It reads the clients' packets, so they must use neither TLS nor compression.
+type Proxy struct {
+	Host string
+	Port int
+
+	server   string
+	listener net.Listener
+	closed   chan struct{}
+	close    sync.Once
+
+	mu    sync.Mutex
+	traps []*Trap
+	links map[*link]struct{}
+	down  bool
+}
+
+// link is one client's connection and its counterpart to the server.
+type link struct {
+	client, server net.Conn
+	awaitingReply  atomic.Pointer[Trap]
+}
+
+// StartProxy starts a proxy for the server at addr.
+func StartProxy(addr string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", proc.Loopback(0))
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port,
+		server: addr, listener: listener, closed: make(chan struct{}), links: map[*link]struct{}{},
+	}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go p.serve(client)
+		}
+	}()
+	return p, nil
+}
+
+// Proxy starts a proxy for the server that closes when the test ends.
+func (s *Server) Proxy(t testing.TB) *Proxy {
+	t.Helper()
+	p, err := StartProxy(s.Addr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	return p
+}
+
+// Addr returns host:port.
+func (p *Proxy) Addr() string { return proc.Loopback(p.Port) }
+
+// Trap arms a fault for the next client packet that matches. A payload is the command byte and its
+// argument, such as the SQL text. Calls of match never overlap, so it may count packets.
+func (p *Proxy) Trap(fault Fault, match func(payload []byte) bool) *Trap {
+	t := &Trap{fault: fault, match: match, sprung: make(chan struct{}), released: make(chan struct{})}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.traps = append(p.traps, t)
+	return t
+}
+
+// CutAll closes every open connection.
+func (p *Proxy) CutAll() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for l := range p.links {
+		l.close()
+	}
+}
+
+// SetDown makes the server unreachable, closing the open connections, or reachable again.
+func (p *Proxy) SetDown(down bool) {
+	p.mu.Lock()
+	p.down = down
+	p.mu.Unlock()
+	if down {
+		p.CutAll()
+	}
+}
+
+// Redirect sends new connections to the server at addr, as a failover behind one address does.
+func (p *Proxy) Redirect(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.server = addr
+}
+
+// Close stops the proxy. Withheld packets are dropped.
+func (p *Proxy) Close() {
+	p.close.Do(func() { close(p.closed) })
+	_ = p.listener.Close()
+	p.SetDown(true)
+}
+
+func (p *Proxy) serve(client net.Conn) {
+	defer client.Close()
+	p.mu.Lock()
+	addr := p.server
+	p.mu.Unlock()
+	server, err := net.Dial("tcp", addr)
+	if err != nil {
+		return
+	}
+	l := &link{client: client, server: server}
+	defer l.close()
+
+	p.mu.Lock()
+	down := p.down
+	p.links[l] = struct{}{}
+	p.mu.Unlock()
+	if !down {
+		go p.relayRequests(l)
+		p.relayReplies(l)
+	}
+	p.mu.Lock()
+	delete(p.links, l)
+	p.mu.Unlock()
+}
+
+func (p *Proxy) relayRequests(l *link) {
+	defer l.close()
+	const header = 4
+	for {
+		packet := make([]byte, header)
+		if _, err := io.ReadFull(l.client, packet); err != nil {
+			return
+		}
+		packet = append(packet, make([]byte, int(packet[0])|int(packet[1])<<8|int(packet[2])<<16)...)
+		if _, err := io.ReadFull(l.client, packet[header:]); err != nil {
+			return
+		}
+		if t := p.takeTrap(packet[header:]); t != nil {
+			if t.fault == SwallowReply || t.fault == HangReply {
+				l.awaitingReply.Store(t)
+			} else if !p.spring(t) {
+				return
+			}
+		}
+		if _, err := l.server.Write(packet); err != nil {
+			return
+		}
+	}
+}
+
+func (p *Proxy) relayReplies(l *link) {
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := l.server.Read(buffer)
+		if err != nil {
+			return
+		}
+		if t := l.awaitingReply.Swap(nil); t != nil && !p.spring(t) {
+			return
+		}
+		if _, err := l.client.Write(buffer[:n]); err != nil {
+			return
+		}
+	}
+}
+
+func (p *Proxy) takeTrap(payload []byte) *Trap {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, t := range p.traps {
+		if t.match(payload) {
+			p.traps = slices.Delete(p.traps, i, i+1)
+			return t
+		}
+	}
+	return nil
+}
+
+// spring carries out a fault, and reports whether the connection goes on afterwards.
+func (p *Proxy) spring(t *Trap) bool {
+	close(t.sprung)
+	if t.fault == Cut || t.fault == SwallowReply {
+		return false
+	}
+	select {
+	case <-t.released:
+		return true
+	case <-p.closed:
+		return false
+	}
+}
+
+func (l *link) close() {
+	_ = l.client.Close()
+	_ = l.server.Close()
+}
