@@ -1,0 +1,105 @@
+package config
+
+import "math"
+
+// Dumper holds a `mydumpers` entry: how the full copy reads.
+type Dumper struct {
+	MydumperPath  string `yaml:"mydumper-path" toml:"mydumper-path"`
+	Threads       int    `yaml:"threads" toml:"threads"`
+	ChunkFilesize string `yaml:"chunk-filesize" toml:"chunk-filesize"`
+	StatementSize int64  `yaml:"statement-size" toml:"statement-size"`
+	Rows          int64  `yaml:"rows" toml:"rows"`
+	Where         string `yaml:"where" toml:"where"`
+	SkipTzUTC     bool   `yaml:"skip-tz-utc" toml:"skip-tz-utc"`
+	ExtraArgs     string `yaml:"extra-args" toml:"extra-args"`
+}
+
+func (d *Dumper) setDefaults() {
+	*d = Dumper{MydumperPath: "./bin/mydumper", Threads: 4, ChunkFilesize: "64", SkipTzUTC: true}
+}
+
+// Loader holds a `loaders` entry: how the full copy writes.
+type Loader struct {
+	PoolSize            int      `yaml:"pool-size" toml:"pool-size"`
+	Dir                 string   `yaml:"dir" toml:"dir"`
+	SortingDirPhysical  string   `yaml:"sorting-dir-physical" toml:"sorting-dir-physical"`
+	ImportMode          string   `yaml:"import-mode" toml:"import-mode"`
+	OnDuplicate         string   `yaml:"on-duplicate" toml:"on-duplicate"`
+	OnDuplicateLogical  string   `yaml:"on-duplicate-logical" toml:"on-duplicate-logical"`
+	OnDuplicatePhysical string   `yaml:"on-duplicate-physical" toml:"on-duplicate-physical"`
+	DiskQuotaPhysical   ByteSize `yaml:"disk-quota-physical" toml:"disk-quota-physical"`
+	ChecksumPhysical    string   `yaml:"checksum-physical" toml:"checksum-physical"`
+	Analyze             string   `yaml:"analyze" toml:"analyze"`
+	RangeConcurrency    int      `yaml:"range-concurrency" toml:"range-concurrency"`
+	CompressKVPairs     string   `yaml:"compress-kv-pairs" toml:"compress-kv-pairs"`
+	PDAddr              string   `yaml:"pd-addr" toml:"pd-addr"`
+}
+
+func (l *Loader) setDefaults() {
+	*l = Loader{
+		PoolSize: 16, Dir: "./dumped_data", ImportMode: "logical", OnDuplicateLogical: "replace",
+		OnDuplicatePhysical: "none", ChecksumPhysical: "required", Analyze: "optional",
+	}
+}
+
+// Syncer holds a `syncers` entry: how binlog events are applied.
+type Syncer struct {
+	MetaFile    string `yaml:"meta-file" toml:"meta-file"`
+	WorkerCount int    `yaml:"worker-count" toml:"worker-count"`
+	Batch       int    `yaml:"batch" toml:"batch"`
+	QueueSize   int    `yaml:"queue-size" toml:"queue-size"`
+	// CheckpointFlushInterval counts seconds.
+	CheckpointFlushInterval int    `yaml:"checkpoint-flush-interval" toml:"checkpoint-flush-interval"`
+	Compact                 bool   `yaml:"compact" toml:"compact"`
+	MultipleRows            bool   `yaml:"multiple-rows" toml:"multiple-rows"`
+	MaxRetry                int    `yaml:"max-retry" toml:"max-retry"`
+	AutoFixGTID             bool   `yaml:"auto-fix-gtid" toml:"auto-fix-gtid"`
+	EnableGTID              bool   `yaml:"enable-gtid" toml:"enable-gtid"`
+	DisableDetect           bool   `yaml:"disable-detect" toml:"disable-detect"`
+	SafeMode                bool   `yaml:"safe-mode" toml:"safe-mode"`
+	SafeModeDuration        string `yaml:"safe-mode-duration" toml:"safe-mode-duration"`
+	EnableANSIQuotes        bool   `yaml:"enable-ansi-quotes" toml:"enable-ansi-quotes"`
+}
+
+func (s *Syncer) setDefaults() {
+	*s = Syncer{WorkerCount: 16, Batch: 100, QueueSize: 1024, CheckpointFlushInterval: 30, SafeModeDuration: "60s"}
+}
+
+// Validator holds a `validators` entry. Only the mode "none" is served.
+type Validator struct {
+	Mode               string   `yaml:"mode" toml:"mode"`
+	WorkerCount        int      `yaml:"worker-count" toml:"worker-count"`
+	ValidateInterval   Duration `yaml:"validate-interval" toml:"validate-interval"`
+	CheckInterval      Duration `yaml:"check-interval" toml:"check-interval"`
+	RowErrorDelay      Duration `yaml:"row-error-delay" toml:"row-error-delay"`
+	MetaFlushInterval  Duration `yaml:"meta-flush-interval" toml:"meta-flush-interval"`
+	BatchQuerySize     int      `yaml:"batch-query-size" toml:"batch-query-size"`
+	MaxPendingRowSize  string   `yaml:"max-pending-row-size" toml:"max-pending-row-size"`
+	MaxPendingRowCount int      `yaml:"max-pending-row-count" toml:"max-pending-row-count"`
+	StartTime          string   `yaml:"-" toml:"start-time"`
+}
+
+func (v *Validator) setDefaults() {
+	*v = Validator{
+		Mode: "none", WorkerCount: 4, ValidateInterval: 10 * second, CheckInterval: 5 * second,
+		RowErrorDelay: 30 * minute, MetaFlushInterval: 5 * minute, BatchQuerySize: 100,
+		MaxPendingRowSize: "500m", MaxPendingRowCount: math.MaxInt32,
+	}
+}
+
+// Experimental holds a task's `experimental` block.
+type Experimental struct {
+	AsyncCheckpointFlush bool `yaml:"async-checkpoint-flush" toml:"async-checkpoint-flush"`
+}
+
+// defaulter is a block whose omitted keys are not zero.
+type defaulter interface{ setDefaults() }
+
+// defaults returns a block with every key omitted.
+func defaults[T any]() T {
+	var block T
+	if d, ok := any(&block).(defaulter); ok {
+		d.setDefaults()
+	}
+	return block
+}
