@@ -2,6 +2,7 @@ package security
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,8 +35,10 @@ func (c Config) Server() (*tls.Config, error) {
 	return server, nil
 }
 
-// Client returns the TLS settings for calling a master or a worker, or nil if TLS is off. The
-// server is verified by its address. cert-allowed-cn lists who may call in, so it has no part here.
+// Client returns the TLS settings for calling a master, a worker or a database, or nil if TLS is
+// off. The server needs a certificate that the CA signed, with an allowed common name if names are
+// listed. As in stock DM its host name is not compared: MySQL's own certificates carry none.
+// Without a CA the connection is encrypted, but the server is not verified.
 func (c Config) Client() (*tls.Config, error) {
 	if !c.wanted() {
 		return nil, nil
@@ -44,7 +47,24 @@ func (c Config) Client() (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: m.authority, Certificates: m.certificates}, nil
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		Certificates:       m.certificates,
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection checks the chain.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if m.authority == nil {
+				return nil
+			}
+			options := x509.VerifyOptions{Roots: m.authority, Intermediates: x509.NewCertPool()}
+			for _, link := range state.PeerCertificates[1:] {
+				options.Intermediates.AddCert(link)
+			}
+			if _, err := state.PeerCertificates[0].Verify(options); err != nil {
+				return err
+			}
+			return c.VerifyPeer(state)
+		},
+	}, nil
 }
 
 // VerifyPeer refuses a connection whose peer's common name is not in cert-allowed-cn, if that is

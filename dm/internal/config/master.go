@@ -1,0 +1,195 @@
+package config
+
+import (
+	"cmp"
+	"flag"
+	"os"
+	"strings"
+
+	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/security"
+)
+
+// MasterSample is what dm-master --print-sample-config prints.
+const MasterSample = `# Settings of dm-master. A flag of the same name wins.
+name = "master1"
+master-addr = "127.0.0.1:8261"
+data-dir = "default.master1"
+
+# Masters talk to each other here. For three of them, list all in initial-cluster.
+peer-urls = "http://127.0.0.1:8291"
+initial-cluster = "master1=http://127.0.0.1:8291"
+
+log-level = "info"
+# log-file = "dm-master.log"
+
+# master-addr also serves etcd, which holds the database passwords. Off loopback, set these.
+# ssl-ca = "ca.pem"
+# ssl-cert = "master.pem"
+# ssl-key = "master.key"
+`
+
+// Master holds dm-master's settings. After ParseMaster, addresses are host:port, and peer URLs
+// have the scheme that the TLS settings call for.
+type Master struct {
+	Program
+	MasterAddr              string   `toml:"master-addr"`
+	DataDir                 string   `toml:"data-dir"`
+	PeerURLs                string   `toml:"peer-urls"`
+	AdvertisePeerURLs       string   `toml:"advertise-peer-urls"`
+	InitialCluster          string   `toml:"initial-cluster"`
+	InitialClusterState     string   `toml:"initial-cluster-state"`
+	MaxTxnOps               uint     `toml:"max-txn-ops"`
+	MaxRequestBytes         uint     `toml:"max-request-bytes"`
+	AutoCompactionMode      string   `toml:"auto-compaction-mode"`
+	AutoCompactionRetention string   `toml:"auto-compaction-retention"`
+	QuotaBackendBytes       int64    `toml:"quota-backend-bytes"`
+	RPCTimeout              Duration `toml:"rpc-timeout"`
+	RPCRateLimit            float64  `toml:"rpc-rate-limit"`
+	RPCRateBurst            int      `toml:"rpc-rate-burst"`
+	SecretKeyPath           string   `toml:"secret-key-path"`
+	// SecretKey is the content of SecretKeyPath, or nil.
+	SecretKey []byte `toml:"-"`
+
+	OpenAPI       bool   `toml:"openapi"`
+	V1SourcesPath string `toml:"v1-sources-path"`
+	Experimental  struct {
+		OpenAPI bool `toml:"openapi,omitempty"`
+	} `toml:"experimental"`
+}
+
+const (
+	defaultRateLimit = 10
+	defaultRateBurst = 40
+)
+
+func (m *Master) flags() *flag.FlagSet {
+	fs := m.Program.flags("dm-master")
+	fs.StringVar(&m.MasterAddr, "master-addr", "", "`host:port` to listen on, for dmctl, workers and etcd clients")
+	fs.StringVar(&m.DataDir, "data-dir", "", "`directory` of the embedded etcd (default: default.<name>)")
+	fs.StringVar(&m.PeerURLs, "peer-urls", "http://127.0.0.1:8291", "`URLs` to listen on for other masters")
+	fs.StringVar(&m.AdvertisePeerURLs, "advertise-peer-urls", "", "`URLs` at which other masters reach this one (default: peer-urls)")
+	fs.StringVar(&m.InitialCluster, "initial-cluster", "", "the first masters, as `name=URL,...` (default: this one)")
+	fs.UintVar(&m.MaxTxnOps, "max-txn-ops", 2048, "most operations in one etcd transaction")
+	fs.UintVar(&m.MaxRequestBytes, "max-request-bytes", 1536<<10, "most bytes in one etcd request")
+	fs.StringVar(&m.AutoCompactionMode, "auto-compaction-mode", "periodic", "how etcd's history is cut: periodic or revision")
+	fs.StringVar(&m.AutoCompactionRetention, "auto-compaction-retention", "1h", "how much of etcd's history is kept")
+	fs.Int64Var(&m.QuotaBackendBytes, "quota-backend-bytes", 2<<30, "most bytes in etcd's database")
+	fs.StringVar(&m.SecretKeyPath, "secret-key-path", "", "`file` with the key, 64 hexadecimal digits, that decrypts passwords")
+	fs.BoolVar(&m.OpenAPI, "openapi", false, "not supported")
+	fs.StringVar(&m.V1SourcesPath, "v1-sources-path", "", "not supported")
+	return fs
+}
+
+// ParseMaster reads dm-master's arguments, without the program's name, and its --config file.
+func ParseMaster(args []string) (*Master, error) {
+	m := &Master{InitialClusterState: "new", RPCTimeout: 30 * second, RPCRateLimit: defaultRateLimit, RPCRateBurst: defaultRateBurst}
+	run, err := m.parse(m.flags(), args, m)
+	if run && err == nil {
+		err = m.complete()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *Master) complete() error {
+	if m.OpenAPI || m.Experimental.OpenAPI {
+		return dmerr.Unsupported.New("openapi is not supported").Fix("Remove the setting, and use dmctl or the gRPC service.")
+	}
+	if m.V1SourcesPath != "" {
+		return dmerr.Unsupported.New("v1-sources-path is not supported").
+			Fix("Remove the setting. Upgrade a DM 1.0 cluster with stock dm-master first, then start this one on its data directory.")
+	}
+	if err := m.Program.complete("master-addr", &m.MasterAddr); err != nil {
+		return err
+	}
+	if m.RPCTimeout <= 0 {
+		return dmerr.BadConfig.New("rpc-timeout is not positive").Fix(`Write a duration such as "30s".`)
+	}
+	if m.InitialClusterState != "new" && m.InitialClusterState != "existing" {
+		return dmerr.BadConfig.New("%q is not an initial-cluster-state", m.InitialClusterState).Fix("Use new or existing.")
+	}
+	if m.Name == "" {
+		host, err := os.Hostname()
+		if err != nil {
+			return dmerr.BadConfig.Wrap(err, "cannot name this master after its host").Fix("Set --name.")
+		}
+		m.Name = "dm-master-" + host
+	}
+	m.DataDir = cmp.Or(m.DataDir, "default."+m.Name)
+	if err := m.completePeers(); err != nil {
+		return err
+	}
+	var err error
+	m.SecretKey, err = security.ReadKey(m.SecretKeyPath)
+	return err
+}
+
+func (m *Master) completePeers() error {
+	var err error
+	if m.PeerURLs, err = m.peerList("peer-urls", cmp.Or(m.PeerURLs, "127.0.0.1:8291")); err != nil {
+		return err
+	}
+	if m.AdvertisePeerURLs, err = m.peerList("advertise-peer-urls", cmp.Or(m.AdvertisePeerURLs, m.PeerURLs)); err != nil {
+		return err
+	}
+	members := splitList(m.InitialCluster)
+	if len(members) == 0 {
+		for _, url := range splitList(m.AdvertisePeerURLs) {
+			members = append(members, m.Name+"="+url)
+		}
+	}
+	for i, member := range members {
+		name, url, named := strings.Cut(member, "=")
+		if !named {
+			return dmerr.BadConfig.New("initial-cluster: %q has no name", member).Fix("Write each master as name=http://host:port.")
+		}
+		if url, err = m.peerList("initial-cluster", url); err != nil {
+			return err
+		}
+		members[i] = name + "=" + url
+	}
+	m.InitialCluster = strings.Join(members, ",")
+	return nil
+}
+
+func (m *Master) peerList(key, list string) (string, error) {
+	urls := Endpoints(list)
+	for i, addr := range urls {
+		host, err := hostOf(key, addr)
+		if err != nil {
+			return "", err
+		}
+		if host == "" {
+			addr = "0.0.0.0" + addr
+		}
+		urls[i] = m.Scheme() + "://" + addr
+	}
+	return strings.Join(urls, ","), nil
+}
+
+// Scheme returns "https" if TLS is on, else "http".
+func (p *Program) Scheme() string {
+	if p.Enabled() {
+		return "https"
+	}
+	return "http"
+}
+
+// Notices names the settings that are set although they have no effect.
+func (m *Master) Notices() []string {
+	notices := m.notices()
+	if m.RPCRateLimit != defaultRateLimit || m.RPCRateBurst != defaultRateBurst {
+		notices = append(notices, "rpc-rate-limit and rpc-rate-burst have no effect")
+	}
+	return notices
+}
+
+// MaskedTOML returns the settings in force as a --config file, without secrets.
+func (m *Master) MaskedTOML() (string, error) {
+	shown := *m
+	shown.Security = m.WithoutContent()
+	return encodeTOML(shown)
+}
