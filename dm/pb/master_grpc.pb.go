@@ -35,6 +35,7 @@ const (
 	Master_GetSubTaskCfg_FullMethodName  = "/pb.Master/GetSubTaskCfg"
 	Master_HandleError_FullMethodName    = "/pb.Master/HandleError"
 	Master_OperateSchema_FullMethodName  = "/pb.Master/OperateSchema"
+	Master_Encrypt_FullMethodName        = "/pb.Master/Encrypt"
 	Master_RuleDDLLock_FullMethodName    = "/pb.Master/RuleDDLLock"
 	Master_ExplainDDLLock_FullMethodName = "/pb.Master/ExplainDDLLock"
 	Master_DDLLockHistory_FullMethodName = "/pb.Master/DDLLockHistory"
@@ -59,6 +60,7 @@ type MasterClient interface {
 	GetSubTaskCfg(ctx context.Context, in *GetSubTaskCfgRequest, opts ...grpc.CallOption) (*GetSubTaskCfgResponse, error)
 	HandleError(ctx context.Context, in *HandleErrorRequest, opts ...grpc.CallOption) (*HandleErrorResponse, error)
 	OperateSchema(ctx context.Context, in *OperateSchemaRequest, opts ...grpc.CallOption) (*OperateSchemaResponse, error)
+	Encrypt(ctx context.Context, in *EncryptRequest, opts ...grpc.CallOption) (*EncryptResponse, error)
 	// UnlockDDLLock for a request with at or dryRun, which a stock master would ignore.
 	RuleDDLLock(ctx context.Context, in *UnlockDDLLockRequest, opts ...grpc.CallOption) (*UnlockDDLLockResponse, error)
 	ExplainDDLLock(ctx context.Context, in *LockReportRequest, opts ...grpc.CallOption) (*LockReportResponse, error)
@@ -192,6 +194,15 @@ func (c *masterClient) OperateSchema(ctx context.Context, in *OperateSchemaReque
 	return out, nil
 }
 
+func (c *masterClient) Encrypt(ctx context.Context, in *EncryptRequest, opts ...grpc.CallOption) (*EncryptResponse, error) {
+	out := new(EncryptResponse)
+	err := c.cc.Invoke(ctx, Master_Encrypt_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *masterClient) RuleDDLLock(ctx context.Context, in *UnlockDDLLockRequest, opts ...grpc.CallOption) (*UnlockDDLLockResponse, error) {
 	out := new(UnlockDDLLockResponse)
 	err := c.cc.Invoke(ctx, Master_RuleDDLLock_FullMethodName, in, out, opts...)
@@ -277,6 +288,7 @@ type MasterServer interface {
 	GetSubTaskCfg(context.Context, *GetSubTaskCfgRequest) (*GetSubTaskCfgResponse, error)
 	HandleError(context.Context, *HandleErrorRequest) (*HandleErrorResponse, error)
 	OperateSchema(context.Context, *OperateSchemaRequest) (*OperateSchemaResponse, error)
+	Encrypt(context.Context, *EncryptRequest) (*EncryptResponse, error)
 	// UnlockDDLLock for a request with at or dryRun, which a stock master would ignore.
 	RuleDDLLock(context.Context, *UnlockDDLLockRequest) (*UnlockDDLLockResponse, error)
 	ExplainDDLLock(context.Context, *LockReportRequest) (*LockReportResponse, error)
@@ -328,6 +340,9 @@ func (UnimplementedMasterServer) HandleError(context.Context, *HandleErrorReques
 }
 func (UnimplementedMasterServer) OperateSchema(context.Context, *OperateSchemaRequest) (*OperateSchemaResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method OperateSchema not implemented")
+}
+func (UnimplementedMasterServer) Encrypt(context.Context, *EncryptRequest) (*EncryptResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Encrypt not implemented")
 }
 func (UnimplementedMasterServer) RuleDDLLock(context.Context, *UnlockDDLLockRequest) (*UnlockDDLLockResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method RuleDDLLock not implemented")
@@ -591,6 +606,24 @@ func _Master_OperateSchema_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Master_Encrypt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EncryptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).Encrypt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_Encrypt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).Encrypt(ctx, req.(*EncryptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Master_RuleDDLLock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(UnlockDDLLockRequest)
 	if err := dec(in); err != nil {
@@ -742,6 +775,10 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "OperateSchema",
 			Handler:    _Master_OperateSchema_Handler,
+		},
+		{
+			MethodName: "Encrypt",
+			Handler:    _Master_Encrypt_Handler,
 		},
 		{
 			MethodName: "RuleDDLLock",
