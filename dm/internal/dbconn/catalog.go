@@ -74,3 +74,12 @@ func ShowCreate(ctx context.Context, q Querier, name schema.Name) (text string, 
 	}
 	return text, true, nil
 }
+
+// ReadTable returns a table's definition, or nil if there is no such table.
+func ReadTable(ctx context.Context, q Querier, name schema.Name) (*schema.Table, error) {
+	text, found, err := ShowCreate(ctx, q, name)
+	if !found {
+		return nil, err
+	}
+	return schema.Parse(text)
+}
