@@ -5,6 +5,7 @@ package config
 import (
 	"net"
 	"strconv"
+	"strings"
 
 	"github.com/shardmerge/dm/dm/internal/security"
 )
@@ -27,7 +28,7 @@ type DB struct {
 }
 
 // Addr returns host:port.
-func (d DB) Addr() string { return net.JoinHostPort(d.Host, strconv.Itoa(d.Port)) }
+func (d DB) Addr() string { return net.JoinHostPort(strings.Trim(d.Host, "[]"), strconv.Itoa(d.Port)) }
 
 // String names the account and the server, so that printing a DB never shows its password.
 func (d DB) String() string { return d.User + "@" + d.Addr() }
