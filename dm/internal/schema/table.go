@@ -58,8 +58,9 @@ type Type struct {
 	Scale    int  `json:"scale,omitempty"`
 	Unsigned bool `json:"unsigned,omitempty"`
 	// Binary tells BINARY, VARBINARY and BLOB from CHAR, VARCHAR and TEXT.
-	Binary bool     `json:"binary,omitempty"`
-	Elems  []string `json:"elems,omitempty"`
+	Binary bool `json:"binary,omitempty"`
+	// Elems lists the members of an ENUM or SET. For a spatial type it holds the name, then any SRID.
+	Elems []string `json:"elems,omitempty"`
 }
 
 // IndexKind says what an index enforces or serves.
@@ -71,6 +72,7 @@ const (
 	UniqueIndex   IndexKind = "unique"
 	PlainIndex    IndexKind = "plain"
 	FulltextIndex IndexKind = "fulltext"
+	SpatialIndex  IndexKind = "spatial"
 )
 
 // Index is one index. The primary key is named PRIMARY.
