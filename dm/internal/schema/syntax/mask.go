@@ -12,8 +12,11 @@ import (
 // mask starts a name or an ENUM member that carries keywords through the parser.
 const mask = "#masked#"
 
+// Mask returns a name that carries keywords, for Unmask to find and Print to write out.
+func Mask(keywords, name string) string { return mask + keywords + "#" + name }
+
 func maskName(keywords, name string) Tokens {
-	return Tokens{{Kind: QuotedName, Value: mask + keywords + "#" + name}}
+	return Tokens{{Kind: QuotedName, Value: Mask(keywords, name)}}
 }
 
 func maskIfExists(ts Tokens) Tokens {

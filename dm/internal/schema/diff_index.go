@@ -1,0 +1,155 @@
+package schema
+
+import (
+	"slices"
+	"strings"
+)
+
+// liveIndex is an index with the wanted one that it becomes, if any.
+type liveIndex struct {
+	Index
+	goal *Index
+	// late marks an index that an AUTO_INCREMENT column needs until its successor is there.
+	late bool
+}
+
+// matchIndexes pairs indexes that differ in name and visibility at most, those of one name first.
+func (d *differ) matchIndexes() {
+	d.missing = sortedIndexes(d.want.After.Indexes)
+	for _, ix := range sortedIndexes(d.before.Indexes) {
+		d.indexes = append(d.indexes, liveIndex{Index: ix})
+	}
+	for _, sameName := range []bool{true, false} {
+		for i := range d.indexes {
+			live := &d.indexes[i]
+			at := slices.IndexFunc(d.missing, func(wanted Index) bool {
+				return live.goal == nil && (!sameName || live.Name == wanted.Name) && d.becomes(live.Index, wanted)
+			})
+			if at >= 0 {
+				goal := d.missing[at]
+				live.goal, d.missing = &goal, slices.Delete(d.missing, at, at+1)
+			}
+		}
+	}
+}
+
+// becomes reports whether an index can stay through the changes to its columns and end up as wanted.
+func (d *differ) becomes(ix, wanted Index) bool {
+	return ix.Kind == wanted.Kind && ix.Comment == wanted.Comment && slices.EqualFunc(ix.Parts, wanted.Parts, func(p, q IndexPart) bool {
+		if p.Expr != "" || q.Expr != "" {
+			return p.Expr == q.Expr && !d.disturbs(p.Expr)
+		}
+		old, c, survives := d.fate(p.Column)
+		// TiDB does not sort an index anew for a collation, and often cannot drop a primary key either.
+		stable := ix.Kind == PrimaryKey || sameOrder(old.Collation, c.Collation)
+		return survives && stable && c.Name == q.Column && p.Prefix == q.Prefix
+	})
+}
+
+func sameOrder(from, to string) bool {
+	return from == to || from == "" || to == "" || strings.Replace(from, "utf8_", "utf8mb4_", 1) == to
+}
+
+// leads reports whether the index lets MySQL find the next AUTO_INCREMENT value of a column.
+func (ix Index) leads(column string) bool { return strings.EqualFold(ix.Parts[0].Column, column) }
+
+func (d *differ) staysIndexed(column string) bool {
+	return slices.ContainsFunc(d.indexes, func(ix liveIndex) bool { return ix.goal != nil && ix.leads(column) })
+}
+
+// dropIndexes drops every index that is not to stay, without leaving an AUTO_INCREMENT column bare.
+func (d *differ) dropIndexes() {
+	if at := slices.IndexFunc(d.columns, func(c liveColumn) bool { return c.AutoIncrement }); at >= 0 {
+		d.supportAutoIncrement(d.columns[at])
+	}
+	d.indexes = slices.DeleteFunc(d.indexes, func(ix liveIndex) bool {
+		gone := ix.goal == nil && !ix.late
+		if gone {
+			d.emit(ix.dropClause())
+		}
+		return gone
+	})
+}
+
+// supportAutoIncrement keeps the primary key until the statement that replaces it, if it is in
+// nobody's way. Otherwise a temporary index stands in.
+func (d *differ) supportAutoIncrement(c liveColumn) {
+	if d.staysIndexed(c.Name) || !slices.ContainsFunc(d.indexes, func(ix liveIndex) bool { return ix.leads(c.Name) }) {
+		return
+	}
+	changes := func(p IndexPart) bool {
+		at := d.before.Column(p.Column)
+		if at < 0 || d.want.After.Column(p.Column) < 0 {
+			return true
+		}
+		goal := slices.Index(d.want.Origin, at)
+		return goal < 0 || !d.before.Columns[at].Equal(d.want.After.Columns[goal])
+	}
+	if key := &d.indexes[0]; key.Kind == PrimaryKey && key.leads(c.Name) && !slices.ContainsFunc(key.Parts, changes) {
+		key.late = true
+		return
+	}
+	name := freeName("_dm_auto_increment", func(n string) bool { return d.before.Index(n) >= 0 || d.want.After.Index(n) >= 0 })
+	standIn := Index{Name: name, Kind: PlainIndex, Parts: []IndexPart{{Column: c.Name}}}
+	d.emit("ADD " + standIn.Definition())
+	d.indexes = append(d.indexes, liveIndex{Index: standIn, late: true})
+}
+
+func (ix Index) dropClause() string {
+	if ix.Kind == PrimaryKey {
+		return "DROP PRIMARY KEY"
+	}
+	return "DROP INDEX " + Quote(ix.Name)
+}
+
+// keepIndexes gives the indexes that stay their names and visibility.
+func (d *differ) keepIndexes() {
+	var have, want []string
+	for _, ix := range d.indexes {
+		if ix.goal != nil {
+			have, want = append(have, ix.Name), append(want, ix.goal.Name)
+		}
+	}
+	renameAll(have, want, func(_ int, from, to string) { d.emit("RENAME INDEX " + Quote(from) + " TO " + Quote(to)) })
+	for _, ix := range d.indexes {
+		switch {
+		case ix.goal == nil || ix.Invisible == ix.goal.Invisible:
+		case ix.Invisible:
+			d.emit("ALTER INDEX " + Quote(ix.goal.Name) + " VISIBLE")
+		default:
+			d.emit("ALTER INDEX " + Quote(ix.goal.Name) + " INVISIBLE")
+		}
+	}
+}
+
+// takeIndexOn returns the clause that adds the index which a column needs to become
+// AUTO_INCREMENT, unless the column has one.
+func (d *differ) takeIndexOn(column string) []string {
+	at := slices.IndexFunc(d.missing, func(ix Index) bool { return ix.leads(column) })
+	if at < 0 || slices.ContainsFunc(d.indexes, func(ix liveIndex) bool { return ix.goal != nil && ix.goal.leads(column) }) {
+		return nil
+	}
+	clause := "ADD " + d.missing[at].Definition()
+	d.missing = slices.Delete(d.missing, at, at+1)
+	return []string{clause}
+}
+
+// addIndexes adds the missing indexes and drops the late one. The primary key comes first, unless
+// it replaces a late one, whose column may be waiting for one of the others.
+func (d *differ) addIndexes() {
+	late := slices.IndexFunc(d.indexes, func(ix liveIndex) bool { return ix.late })
+	var last []string
+	if late >= 0 {
+		last = []string{d.indexes[late].dropClause()}
+	}
+	for _, ix := range d.missing {
+		if late >= 0 && ix.Kind == PrimaryKey && d.indexes[late].Kind == PrimaryKey {
+			last = append(last, "ADD "+ix.Definition())
+		} else {
+			d.emit("ADD " + ix.Definition())
+		}
+	}
+	if late >= 0 {
+		d.emit(last...)
+	}
+}
