@@ -1,0 +1,107 @@
+package ctl
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardmerge/dm/dm/pb"
+)
+
+// heldShardsShown keeps the summary short when a whole fleet of shards is held.
+const heldShardsShown = 10
+
+func (a *app) queryStatus() *cobra.Command {
+	var more bool
+	cmd := &cobra.Command{
+		Use: "query-status [task|task-file]", Short: "Show a task in full, or a summary of all tasks", Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			task, err := taskName(args)
+			if err != nil {
+				return err
+			}
+			status, err := call(a, cmd, pb.MasterClient.QueryStatus, &pb.QueryStatusListRequest{Name: task, Sources: a.sources})
+			if err != nil {
+				return err
+			}
+			if more || task != "" || len(a.sources) > 0 || !succeeded(status) {
+				return a.printReply(status)
+			}
+			return a.print(object{{"result", true}, {"msg", status.Msg}, {"tasks", summarise(status)}}, true)
+		},
+	}
+	cmd.Flags().BoolVar(&more, "more", false, "show every task in full")
+	return cmd
+}
+
+// subtask is a task's part on one source.
+type subtask struct {
+	*pb.SubTaskStatus
+	source *pb.SourceStatus
+}
+
+func subtasksByTask(status *pb.QueryStatusListResponse) map[string][]subtask {
+	tasks := map[string][]subtask{}
+	for _, source := range status.Sources {
+		for _, s := range source.SubTaskStatus {
+			tasks[s.Name] = append(tasks[s.Name], subtask{s, source.SourceStatus})
+		}
+	}
+	return tasks
+}
+
+type taskSummary struct {
+	Name    string   `json:"taskName"`
+	Status  string   `json:"taskStatus"`
+	Sources []string `json:"sources"`
+
+	HeldShards []string `json:"heldShards,omitempty"`
+	Hint       string   `json:"hint,omitempty"`
+}
+
+func summarise(status *pb.QueryStatusListResponse) []taskSummary {
+	tasks := subtasksByTask(status)
+	summaries := make([]taskSummary, 0, len(tasks))
+	for _, name := range slices.Sorted(maps.Keys(tasks)) {
+		summary := taskSummary{Name: name, Status: overallStage(name, tasks[name])}
+		for _, s := range tasks[name] {
+			summary.Sources = append(summary.Sources, s.source.GetSource())
+			for _, held := range s.GetSync().GetHeldShards() {
+				summary.HeldShards = append(summary.HeldShards, fmt.Sprintf("%s: %s", held.Shard, held.Stage))
+			}
+		}
+		if left := len(summary.HeldShards) - heldShardsShown; left > 0 {
+			summary.HeldShards = append(summary.HeldShards[:heldShardsShown], fmt.Sprintf("and %d more", left))
+		}
+		if len(summary.HeldShards) > 0 {
+			summary.Hint = fmt.Sprintf("The held shards' rows do not flow. `query-status %s` and `shard-ddl-lock explain` give the way out.", name)
+		}
+		summaries = append(summaries, summary)
+	}
+	return summaries
+}
+
+// overallStage is what most needs attention among a task's subtasks: an error, then a pause.
+// Subtasks at different stages otherwise count as running.
+func overallStage(task string, subtasks []subtask) string {
+	stages := map[pb.Stage]bool{}
+	for _, s := range subtasks {
+		stages[s.Stage] = true
+		relay := s.source.GetRelayStatus().GetStage()
+		switch {
+		case s.Stage == pb.Stage_Paused && len(s.Result.GetErrors()) > 0:
+			return fmt.Sprintf("Error - source %s paused on an error; `query-status %s` shows it.", s.source.GetSource(), task)
+		case s.Stage == pb.Stage_Running && s.Unit == pb.UnitType_Sync && (relay == pb.Stage_Paused || relay == pb.Stage_Stopped):
+			return fmt.Sprintf("Error - the relay of source %s is %s; `query-status %s` shows why.", s.source.GetSource(), relay, task)
+		}
+	}
+	switch {
+	case stages[pb.Stage_Paused]:
+		return pb.Stage_Paused.String()
+	case len(stages) == 1:
+		return subtasks[0].Stage.String()
+	}
+	return pb.Stage_Running.String()
+}
