@@ -50,8 +50,7 @@ func insertLongText(s *shard) (row int64) {
 
 // addColumn adds a column to a shard, and returns the first row with a value in it.
 func addColumn(s *shard, column string) (row int64) {
-	s.ddlStart = s.DB.Position()
-	s.Alter("ADD COLUMN " + column)
+	s.alter("ADD COLUMN " + column)
 	return s.Insert(1)
 }
 

@@ -45,9 +45,9 @@ type merge struct {
 
 type shard struct {
 	*harness.Table
-	source   string
-	name     string
-	ddlStart harness.Position // of its latest DDL
+	source string
+	name   string
+	ddlEnd harness.Position // just past its latest DDL
 }
 
 // copied is a table that the task replicates as it is.
@@ -125,9 +125,13 @@ func (m *merge) churn() { harness.Churn(m.db1.Table, m.db2.Table, m.log.from) }
 
 // alter runs a DDL on a shard, and changes rows after it.
 func (m *merge) alter(s *shard, clauses string) {
-	s.ddlStart = s.DB.Position()
-	s.Alter(clauses)
+	s.alter(clauses)
 	m.churn()
+}
+
+func (s *shard) alter(clauses string) {
+	s.Alter(clauses)
+	s.ddlEnd = s.DB.Position()
 }
 
 func (m *merge) awaitHeld(shards ...*shard) {
@@ -138,7 +142,7 @@ func (m *merge) awaitHeld(shards ...*shard) {
 	}
 	m.AwaitHeld(taskName, names...)
 	for _, s := range shards {
-		require.False(m.t, s.ddlStart.Before(m.checkpoint(s.source)), "the checkpoint has passed the held DDL of %s", s.name)
+		require.True(m.t, m.checkpoint(s.source).Before(s.ddlEnd), "the checkpoint has passed the held DDL of %s", s.name)
 	}
 }
 

@@ -178,10 +178,10 @@ func TestR9_QueuedDDLsAreJudgedInOrder(t *testing.T) {
 	m.alter(m.db1, "ADD COLUMN n INT")
 	beforeRename := m.db1.Insert(1)
 	m.alter(m.db1, "RENAME COLUMN v TO w")
-	renameStart := m.db1.ddlStart
+	renameEnd := m.db1.ddlEnd
 	afterRename := m.db1.Insert(1)
 	m.alter(m.db1, "ADD COLUMN o INT")
-	m.db1.ddlStart = renameStart
+	m.db1.ddlEnd = renameEnd
 	m.requireWithheld(beforeRename)
 	require.Empty(t, m.target.DDLJobs(), "a DDL overtook the held one")
 
