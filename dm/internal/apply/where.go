@@ -1,0 +1,95 @@
+package apply
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shardmerge/dm/dm/internal/row"
+	"github.com/shardmerge/dm/dm/internal/schema"
+)
+
+// where writes the clauses that find one row, by the key if there is one, or else by all its values.
+// Where several rows can match, some may be other shards', so it takes the one that is most alike.
+func (t *text) where(p *Plan, r row.Row, find []*column) {
+	t.add(" WHERE ")
+	var ranking []*column
+	if find == nil {
+		t.each(p.written, " AND ", func(c *column) {
+			t.equal(c, r)
+			if familyOf(c.target) == jsonFamily {
+				ranking = append(ranking, c)
+			}
+		})
+	} else if t.equalKey(find, r); p.unique {
+		return
+	} else {
+		ranking = slices.DeleteFunc(slices.Clone(p.written), func(c *column) bool { return r[c.position].Kind == row.Unfit })
+	}
+	joint := " ORDER BY "
+	for _, c := range ranking {
+		t.add(joint, "((")
+		t.identical(c, r)
+		t.add(") IS TRUE)")
+		joint = "+"
+	}
+	// The shard's own rows have the default in a column that it lacks.
+	for _, other := range p.others {
+		if value, ok := constantDefault(other); ok {
+			t.add(joint, "(", schema.Quote(other.Name), "<=>", value, ")")
+			joint = "+"
+		}
+	}
+	if joint == "+" {
+		t.add(" DESC")
+	}
+	t.add(" LIMIT 1")
+}
+
+func constantDefault(c *schema.Column) (string, bool) {
+	if c.Default == "" {
+		return "NULL", c.Nullable
+	}
+	return c.Default, strings.ContainsAny(c.Default[:1], "'-0123456789")
+}
+
+func (t *text) equalKey(find []*column, r row.Row) {
+	t.each(find, " AND ", func(c *column) {
+		t.add(c.quoted, "=")
+		t.value(c, r)
+	})
+}
+
+// equal writes the condition that a column has the row's value, in a form that can use an index.
+func (t *text) equal(c *column, r row.Row) {
+	switch family := familyOf(c.target); {
+	case r[c.position].Kind == row.Null:
+	case family == textFamily:
+		t.equalKey([]*column{c}, r)
+		t.add(" AND ")
+	case family == jsonFamily:
+		// A document that was copied as text may differ from the binlog's in its types or in its text.
+		t.add("(", c.quoted, "=CAST(")
+		t.value(c, r)
+		t.add(" AS JSON) OR ")
+		defer t.add(")")
+	}
+	t.identical(c, r)
+}
+
+// identical writes the condition that a column has the row's value, byte for byte.
+func (t *text) identical(c *column, r row.Row) {
+	switch family := familyOf(c.target); {
+	case r[c.position].Kind == row.Null:
+		t.add(c.quoted, " IS NULL")
+	case family == textFamily:
+		t.add("CAST(CONVERT(", c.quoted, " USING utf8mb4) AS BINARY)=CAST(CONVERT(")
+		t.value(c, r)
+		t.add(" USING utf8mb4) AS BINARY)")
+	case family == jsonFamily:
+		t.add("CAST(CAST(", c.quoted, " AS CHAR) AS BINARY)=CAST(CAST(CAST(")
+		t.value(c, r)
+		t.add(" AS JSON) AS CHAR) AS BINARY)")
+	default:
+		t.equalKey([]*column{c}, r)
+	}
+}
