@@ -35,6 +35,7 @@ const (
 	Master_GetSubTaskCfg_FullMethodName  = "/pb.Master/GetSubTaskCfg"
 	Master_HandleError_FullMethodName    = "/pb.Master/HandleError"
 	Master_OperateSchema_FullMethodName  = "/pb.Master/OperateSchema"
+	Master_GetMasterCfg_FullMethodName   = "/pb.Master/GetMasterCfg"
 	Master_Encrypt_FullMethodName        = "/pb.Master/Encrypt"
 	Master_RuleDDLLock_FullMethodName    = "/pb.Master/RuleDDLLock"
 	Master_ExplainDDLLock_FullMethodName = "/pb.Master/ExplainDDLLock"
@@ -60,6 +61,8 @@ type MasterClient interface {
 	GetSubTaskCfg(ctx context.Context, in *GetSubTaskCfgRequest, opts ...grpc.CallOption) (*GetSubTaskCfgResponse, error)
 	HandleError(ctx context.Context, in *HandleErrorRequest, opts ...grpc.CallOption) (*HandleErrorResponse, error)
 	OperateSchema(ctx context.Context, in *OperateSchemaRequest, opts ...grpc.CallOption) (*OperateSchemaResponse, error)
+	// The only call that a follower answers itself. The leader makes it for GetCfg.
+	GetMasterCfg(ctx context.Context, in *GetMasterCfgRequest, opts ...grpc.CallOption) (*GetMasterCfgResponse, error)
 	Encrypt(ctx context.Context, in *EncryptRequest, opts ...grpc.CallOption) (*EncryptResponse, error)
 	// UnlockDDLLock for a request with at or dryRun, which a stock master would ignore.
 	RuleDDLLock(ctx context.Context, in *UnlockDDLLockRequest, opts ...grpc.CallOption) (*UnlockDDLLockResponse, error)
@@ -194,6 +197,15 @@ func (c *masterClient) OperateSchema(ctx context.Context, in *OperateSchemaReque
 	return out, nil
 }
 
+func (c *masterClient) GetMasterCfg(ctx context.Context, in *GetMasterCfgRequest, opts ...grpc.CallOption) (*GetMasterCfgResponse, error) {
+	out := new(GetMasterCfgResponse)
+	err := c.cc.Invoke(ctx, Master_GetMasterCfg_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *masterClient) Encrypt(ctx context.Context, in *EncryptRequest, opts ...grpc.CallOption) (*EncryptResponse, error) {
 	out := new(EncryptResponse)
 	err := c.cc.Invoke(ctx, Master_Encrypt_FullMethodName, in, out, opts...)
@@ -288,6 +300,8 @@ type MasterServer interface {
 	GetSubTaskCfg(context.Context, *GetSubTaskCfgRequest) (*GetSubTaskCfgResponse, error)
 	HandleError(context.Context, *HandleErrorRequest) (*HandleErrorResponse, error)
 	OperateSchema(context.Context, *OperateSchemaRequest) (*OperateSchemaResponse, error)
+	// The only call that a follower answers itself. The leader makes it for GetCfg.
+	GetMasterCfg(context.Context, *GetMasterCfgRequest) (*GetMasterCfgResponse, error)
 	Encrypt(context.Context, *EncryptRequest) (*EncryptResponse, error)
 	// UnlockDDLLock for a request with at or dryRun, which a stock master would ignore.
 	RuleDDLLock(context.Context, *UnlockDDLLockRequest) (*UnlockDDLLockResponse, error)
@@ -340,6 +354,9 @@ func (UnimplementedMasterServer) HandleError(context.Context, *HandleErrorReques
 }
 func (UnimplementedMasterServer) OperateSchema(context.Context, *OperateSchemaRequest) (*OperateSchemaResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method OperateSchema not implemented")
+}
+func (UnimplementedMasterServer) GetMasterCfg(context.Context, *GetMasterCfgRequest) (*GetMasterCfgResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetMasterCfg not implemented")
 }
 func (UnimplementedMasterServer) Encrypt(context.Context, *EncryptRequest) (*EncryptResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Encrypt not implemented")
@@ -606,6 +623,24 @@ func _Master_OperateSchema_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Master_GetMasterCfg_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetMasterCfgRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).GetMasterCfg(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_GetMasterCfg_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).GetMasterCfg(ctx, req.(*GetMasterCfgRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Master_Encrypt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(EncryptRequest)
 	if err := dec(in); err != nil {
@@ -775,6 +810,10 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "OperateSchema",
 			Handler:    _Master_OperateSchema_Handler,
+		},
+		{
+			MethodName: "GetMasterCfg",
+			Handler:    _Master_GetMasterCfg_Handler,
 		},
 		{
 			MethodName: "Encrypt",

@@ -25,6 +25,7 @@ var (
 	TaskMissing  = Kind{90004, "scheduler", "internal", "medium"}
 	CheckFailed  = Kind{90005, "task-check", "internal", "medium"}
 	StoredState  = Kind{90006, "ha", "internal", "high"}
+	WorkerDown   = Kind{90007, "scheduler", "internal", "medium"}
 
 	Upstream       = Kind{90010, "database", "upstream", "high"}
 	Binlog         = Kind{90011, "binlog-op", "upstream", "high"}
