@@ -1,6 +1,8 @@
 package binlog
 
 import (
+	"time"
+
 	"github.com/shardmerge/dm/dm/internal/binlog/image"
 	"github.com/shardmerge/dm/dm/internal/row"
 	"github.com/shardmerge/dm/dm/internal/schema"
@@ -46,8 +48,8 @@ type Query struct {
 	ServerCollation string
 	// UTF8MB4Collation is what CHARACTER SET utf8mb4 implies.
 	UTF8MB4Collation string
-	// ImplicitTimestamps is set if explicit_defaults_for_timestamp was off.
-	ImplicitTimestamps bool
+	// Zone is the session's time zone, or nil if the statement did not depend on it.
+	Zone *time.Location
 }
 
 // Kind says what a row event does.

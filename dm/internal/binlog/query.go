@@ -4,20 +4,19 @@ import "github.com/shardmerge/dm/dm/internal/binlog/wire"
 
 // Status variables of a query event. Those from 128 are MariaDB's.
 const (
-	varSQLMode            = 1
-	varCharsets           = 4
-	varTimeZone           = 5
-	varCatalog            = 6
-	varInvoker            = 11
-	varDatabases          = 12
-	varExplicitTimestamps = 16
-	varUTF8MB4Collation   = 18
-	varAlterPhase         = 130
-	varCollationMap       = 131
+	varSQLMode          = 1
+	varCharsets         = 4
+	varTimeZone         = 5
+	varCatalog          = 6
+	varInvoker          = 11
+	varDatabases        = 12
+	varUTF8MB4Collation = 18
+	varAlterPhase       = 130
+	varCollationMap     = 131
 )
 
 // fixedVarSizes gives the size of each variable that is stepped over.
-var fixedVarSizes = map[byte]int{0: 4, 3: 4, 7: 2, 8: 2, 9: 8, 10: 4, 13: 3, 17: 8, 19: 1, 20: 1, 128: 3, 129: 8}
+var fixedVarSizes = map[byte]int{0: 4, 3: 4, 7: 2, 8: 2, 9: 8, 10: 4, 13: 3, 16: 1, 17: 8, 19: 1, 20: 1, 128: 3, 129: 8}
 
 // With binlog_alter_two_phase, MariaDB logs an ALTER when it starts, and again when it ends.
 const (
@@ -33,7 +32,7 @@ type queryEvent struct {
 
 	sqlMode                                            uint64
 	clientCollation, serverCollation, utf8mb4Collation uint64
-	implicitTimestamps                                 bool
+	zone                                               string
 	alterPhase                                         byte
 }
 
@@ -65,7 +64,9 @@ func (q *queryEvent) readVariables(collations map[uint64]string) {
 			q.sqlMode = c.Uint(8)
 		case varCharsets:
 			q.clientCollation, _, q.serverCollation = c.Uint(2), c.Uint(2), c.Uint(2)
-		case varTimeZone, varCatalog:
+		case varTimeZone:
+			q.zone = c.Prefixed(1)
+		case varCatalog:
 			c.Prefixed(1)
 		case varInvoker:
 			c.Prefixed(1)
@@ -76,8 +77,6 @@ func (q *queryEvent) readVariables(collations map[uint64]string) {
 					continue
 				}
 			}
-		case varExplicitTimestamps:
-			q.implicitTimestamps = c.Byte() == 0
 		case varUTF8MB4Collation:
 			q.utf8mb4Collation = c.Uint(2)
 		case varAlterPhase:

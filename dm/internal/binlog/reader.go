@@ -3,6 +3,7 @@ package binlog
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"go.uber.org/zap"
@@ -20,11 +21,12 @@ type reader struct {
 	server image.Server
 	log    *zap.Logger
 	// wanted is nil in a scan, which emits only boundaries and objects to no content.
-	wanted func(schema.Name) bool
-	toUTF8 func(text, charset string) (string, error)
+	wanted   func(schema.Name) bool
+	toUTF8   func(text, charset string) (string, error)
+	findZone func(name string, at uint32) (*time.Location, error)
 	// onBegin and onFileSet, if set, see each transaction's start and the set that opens each file.
-	onBegin   func(id gtid.ID, time uint32) error
-	onFileSet func(set *gtid.Set, time uint32) error
+	onBegin   func(id gtid.ID, when uint32) error
+	onFileSet func(set *gtid.Set, when uint32) error
 	tracking  bool
 	// done holds transactions to pass over. It may be nil.
 	done *gtid.Set
@@ -192,11 +194,11 @@ func (r *reader) pass(h header) error {
 }
 
 // advance emits a boundary.
-func (r *reader) advance(next Location, time uint32) error {
+func (r *reader) advance(next Location, when uint32) error {
 	if r.point.Txn = next.Offset; next.File != r.at.File {
 		r.point = next.Point()
 	}
-	e := Event{Point: r.point, Txn: r.at, Start: r.start, End: r.end, Time: time, Next: &next}
+	e := Event{Point: r.point, Txn: r.at, Start: r.start, End: r.end, Time: when, Next: &next}
 	r.at = next
 	return r.emit(e)
 }

@@ -78,7 +78,11 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 		query := &Query{
 			Schema: q.schema, SQL: q.text, SQLMode: q.sqlMode,
 			ServerCollation: r.server.Collations[q.serverCollation], UTF8MB4Collation: r.server.Collations[q.utf8mb4Collation],
-			ImplicitTimestamps: q.implicitTimestamps,
+		}
+		if q.zone != "" {
+			if query.Zone, err = r.findZone(q.zone, h.time); err != nil {
+				return err
+			}
 		}
 		if r.txn.block {
 			// MySQL marks the CREATE that it writes for a CREATE TABLE ... SELECT, whose rows follow.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -72,10 +71,8 @@ func (s Source) Open(ctx context.Context, from Location, wanted func(schema.Name
 	r := newReader(from, func(e Event) error { return st.send(ctx, e) })
 	r.server, r.wanted, r.log = server, wanted, cmp.Or(s.Logger, r.log)
 	r.tracking = s.GTID || from.GTID() != ""
-	r.toUTF8 = func(text, charset string) (string, error) {
-		// The server's own tables are the only exact ones for every character set it has.
-		return s.value(ctx, fmt.Sprintf("SELECT CONVERT(CONVERT(X'%x' USING %s) USING utf8mb4)", text, schema.Quote(charset)))
-	}
+	r.toUTF8 = func(text, charset string) (string, error) { return s.toUTF8(ctx, text, charset) }
+	r.findZone = func(name string, at uint32) (*time.Location, error) { return s.findZone(ctx, name, at) }
 	if s.GTID && !server.MariaDB {
 		r.done = done
 	}
