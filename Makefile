@@ -1,0 +1,68 @@
+# Every target does its own set-up. TESTFLAGS goes to `go test`, as in: make unit TESTFLAGS='-run Lock -v'
+
+PROGRAMS := dm-master dm-worker dmctl
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+RELEASE   = shardmerge-dm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
+
+# The packages with tests that need servers.
+INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' ./dm ./internal ./tests)))
+
+.PHONY: build test unit integration race lint demo generate dist clean setup mysqld $(PROGRAMS:%=bin/%)
+.NOTPARALLEL:
+
+build: $(PROGRAMS:%=bin/%) bin/tidb-server
+
+$(PROGRAMS:%=bin/%): bin/%:
+	go build -o $@ ./cmd/$*
+
+# The target of the tests and the demo. Its first build takes several minutes.
+bin/tidb-server: tools/go.mod tools/go.sum
+	go build -C tools -ldflags=-checklinkname=0 -o ../$@ github.com/pingcap/tidb/cmd/tidb-server
+	@touch $@
+
+setup: mysqld
+	@scripts/setup.sh golangci-lint
+
+mysqld:
+	@scripts/setup.sh mysqld
+
+test: unit integration
+
+unit:
+	go test -timeout 15m $(TESTFLAGS) ./...
+
+# Results depend on programs that `go test` does not see, so they are never cached.
+integration: build mysqld
+	go test -tags integration -count=1 -timeout 40m $(TESTFLAGS) $(INTEGRATION)
+
+# The unit tests, then the recovery cases on servers that end at their first data race.
+race:
+	go test -race -timeout 30m $(TESTFLAGS) ./...
+	go build -race -o bin/race/ ./cmd/dm-master ./cmd/dm-worker
+	GORACE=halt_on_error=1 DM_MASTER="$(CURDIR)/bin/race/dm-master" DM_WORKER="$(CURDIR)/bin/race/dm-worker" \
+		tests/shardddl_optimistic_single_source/run.sh $(TESTFLAGS)
+
+lint:
+	go vet ./...
+	go vet -tags integration ./...
+	linter=$$(scripts/setup.sh golangci-lint) && "$$linter" run
+
+demo: build mysqld
+	go run ./demo
+
+# Needs protoc on PATH.
+generate:
+	go generate ./...
+
+# Set GOOS and GOARCH to build for another platform.
+dist:
+	rm -rf dist/$(RELEASE)
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w -X github.com/shardmerge/dm/dm/internal/version.release=$(VERSION)' \
+		-o dist/$(RELEASE)/bin/ $(PROGRAMS:%=./cmd/%)
+	cp -R LICENSE README.md docs examples patches dist/$(RELEASE)/
+	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
+	rm -rf dist/$(RELEASE)
+	@echo dist/$(RELEASE).tar.gz
+
+clean:
+	rm -rf bin dist

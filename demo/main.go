@@ -1,0 +1,127 @@
+// Command demo gets a real shard merge stuck on conflicting DDL, and out of it with one dmctl command.
+// `make demo` runs it.
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/shardmerge/dm/internal/testdb"
+	"github.com/shardmerge/dm/tests/harness"
+)
+
+const (
+	task       = "shop"
+	source     = "mysql-01"
+	definition = "(id INT PRIMARY KEY, item VARCHAR(40)) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci"
+)
+
+func main() {
+	if err := harness.Run(play); err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+type demo struct {
+	*harness.Cluster
+	shards       []*harness.Table
+	merged       *harness.Table
+	log, logCopy *harness.Table
+}
+
+func play(t harness.T) {
+	say("Starting MySQL, TiDB, dm-master and dm-worker on loopback.")
+	mysql, tidb := harness.MySQL(t, testdb.Options{}), harness.TiDB(t)
+	d := &demo{
+		Cluster: harness.NewCluster(t, harness.Options{}),
+		shards:  []*harness.Table{mysql.Table("db1", "orders").Create(definition), mysql.Table("db2", "orders").Create(definition)},
+		merged:  tidb.Table("merged", "orders"),
+		log:     mysql.Table("other", "log").Create(definition),
+		logCopy: tidb.Table("other", "log"),
+	}
+
+	say("A task copies db1.orders and db2.orders into merged.orders, and other.log as it is; then it follows the binlog.")
+	d.write(1000)
+	upstream := &harness.Source{ID: source, DB: mysql}
+	d.AddSource(upstream)
+	d.StartTask(&harness.Task{
+		Name: task, Mode: "all", ShardMode: "optimistic", Sources: []*harness.Source{upstream}, Target: tidb,
+		Databases: []string{"db*", "other"},
+		Routes: []harness.Route{
+			{Database: "db*", Table: "orders", TargetDatabase: "merged", TargetTable: "orders"},
+			{Database: "db*", TargetDatabase: "merged"},
+		},
+	})
+	d.awaitRows()
+	d.count()
+
+	say("The two shards get different collations, and the application goes on writing.")
+	var held []string
+	for i, collation := range []string{"utf8mb4_bin", "utf8mb4_general_ci"} {
+		d.alter(d.shards[i], "CHARACTER SET utf8mb4 COLLATE "+collation)
+		held = append(held, harness.ShardName(source, d.shards[i]))
+		d.AwaitHeld(task, held...)
+	}
+	d.write(100)
+	d.AwaitEqual(d.logCopy, d.log)
+	say("Both shards are held. other.log still flows.")
+	d.count()
+	d.dmctl("shard-ddl-lock", "explain")
+
+	say("One command skips both DDLs. Nothing more is written upstream.")
+	unlocked := time.Now()
+	d.dmctl("shard-ddl-lock", "unlock", harness.LockID(task, d.merged), "--force-remove")
+	d.awaitRows()
+	say("The held rows were in TiDB %s later.", time.Since(unlocked).Round(10*time.Millisecond))
+	d.count()
+
+	say("The next DDL flows with no operator.")
+	for _, shard := range d.shards {
+		d.alter(shard, "ADD COLUMN note VARCHAR(10)")
+		d.write(10)
+	}
+	d.awaitRows()
+	d.AwaitNoLock(task)
+	d.count()
+	say("Compared row by row in SQL, TiDB holds exactly the rows of the shards and of other.log.")
+}
+
+// write inserts rows into every upstream table, and updates and deletes a few.
+func (d *demo) write(rows int) {
+	for _, table := range append([]*harness.Table{d.log}, d.shards...) {
+		table.Insert(rows)
+		harness.Churn(table)
+	}
+}
+
+func (d *demo) alter(table *harness.Table, clauses string) {
+	fmt.Printf("mysql> ALTER TABLE %s %s;\n", table, clauses)
+	table.Alter(clauses)
+}
+
+func (d *demo) dmctl(args ...string) {
+	shown := make([]string, len(args))
+	for i, arg := range args {
+		if shown[i] = arg; strings.Contains(arg, "`") {
+			shown[i] = "'" + arg + "'"
+		}
+	}
+	fmt.Printf("\n$ dmctl %s\n", strings.Join(shown, " "))
+	fmt.Print(d.Ctl(args...).Stdout)
+}
+
+func (d *demo) awaitRows() {
+	d.AwaitEqual(d.merged, d.shards...)
+	d.AwaitEqual(d.logCopy, d.log)
+}
+
+func (d *demo) count() {
+	rows := func(table *harness.Table) string { return table.DB.Value("SELECT COUNT(*) FROM " + table.String()) }
+	fmt.Printf("    orders: %s + %s rows in MySQL, %s in TiDB\n", rows(d.shards[0]), rows(d.shards[1]), rows(d.merged))
+	fmt.Printf("    log:    %s rows in MySQL, %s in TiDB\n", rows(d.log), rows(d.logCopy))
+}
+
+func say(format string, args ...any) { fmt.Printf("\n== "+format+"\n", args...) }
