@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // a task's timezone means the same on every machine
@@ -35,7 +36,7 @@ func ParseSource(text string) (*Source, error) {
 		return nil, err
 	}
 	for i, rule := range s.Filters {
-		if err := r.within(fmt.Sprintf("filters[%d]", i), rule.check()); err != nil {
+		if err := r.checkFilter(fmt.Sprintf("filters[%d]", i), rule); err != nil {
 			return nil, err
 		}
 	}
@@ -93,6 +94,15 @@ func (r *reader) checkDB(path string, db DB) error {
 		}
 	}
 	return nil
+}
+
+func (r *reader) checkFilter(path string, rule FilterRule) error {
+	for _, event := range rule.Events {
+		if slices.Contains(silentEvents, event) {
+			r.notice("the filter event %q has no effect: no statement goes by that name, so use sql-pattern", event)
+		}
+	}
+	return r.within(path, rule.check())
 }
 
 // checkDistinct refuses two filters with the same patterns, which a stock worker cannot load.

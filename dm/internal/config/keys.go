@@ -31,7 +31,7 @@ var blocks = map[reflect.Type]string{
 }
 
 const (
-	noFiles     = "the full copy streams rows to the target and writes no files"
+	noDumpTool  = "it tunes stock DM's dump tool"
 	noPhysical  = "it tunes physical import"
 	noValidator = "it tunes the continuous validator"
 	noRelay     = "there is no relay log"
@@ -44,9 +44,8 @@ const (
 
 // inert holds the keys that have no effect, with the reason. They still reach a stock worker.
 var inert = because(map[string][]string{
-	noFiles: {
-		"task.clean-dump-file", "mydumpers.mydumper-path", "mydumpers.chunk-filesize", "mydumpers.statement-size",
-		"mydumpers.rows", "loaders.dir",
+	noDumpTool: {
+		"mydumpers.mydumper-path", "mydumpers.chunk-filesize", "mydumpers.statement-size", "mydumpers.rows",
 	},
 	noPhysical: {
 		"loaders.sorting-dir-physical", "loaders.on-duplicate-physical", "loaders.disk-quota-physical", "loaders.checksum-physical",
@@ -107,7 +106,7 @@ var refusals = map[string]refusal{
 	"routes.extract-table":  {"a route's extract-table", addColumnUpstream},
 	"routes.extract-schema": {"a route's extract-schema", addColumnUpstream},
 	"routes.extract-source": {"a route's extract-source", addColumnUpstream},
-	"filters.action=error":  {"the filter action Error", "Use Ignore to keep such events from the target, or try a statement first with `dmctl check-ddl`."},
+	"filters.action=error":  {"the filter action Error", "Use Ignore to keep such events from the target, or try a statement first with `dmctl shard-ddl-lock check`."},
 
 	"mydumpers.where":      {"a partial copy (the mydumper's where)", "Remove it to copy every row, or copy with Dumpling's --where and use task-mode incremental."},
 	"mydumpers.extra-args": {"passing arguments to a dump tool (the mydumper's extra-args)", "Remove it: choose tables with block-allow-list, and parallelism with threads."},
@@ -116,6 +115,7 @@ var refusals = map[string]refusal{
 	"validators.mode=fast":         {"the continuous validator (mode fast)", useVerify},
 	"validators.mode=full":         {"the continuous validator (mode full)", useVerify},
 
+	"source.enable":       {"a disabled source (enable: false)", "Set it to true, and hold its tasks with `dmctl pause-task -s`."},
 	"source.enable-relay": {"the relay log (enable-relay)", "Set it to false: workers read the upstream's binlog directly, so keep that long enough."},
 }
 
@@ -129,7 +129,7 @@ var choices = map[string][]string{
 	"task.online-ddl-scheme":        {"gh-ost", "pt"},
 	"task.ignore-checking-items":    checkingItems,
 	"filters.action":                {string(Do), string(Ignore)},
-	"filters.events":                slices.Concat(eventClasses, RowEvents, IncompatibleEvents, otherDDLEvents),
+	"filters.events":                slices.Concat(eventClasses, RowEvents, IncompatibleEvents, otherDDLEvents, silentEvents),
 	"loaders.import-mode":           {"logical", "sql", "loader"},
 	"loaders.on-duplicate":          duplicateActions,
 	"loaders.on-duplicate-logical":  duplicateActions,
@@ -163,5 +163,5 @@ var checkingItems = []string{
 	"all", "dump_privilege", "replication_privilege", "target_privilege", "version", "server_id", "binlog_enable",
 	"binlog_format", "binlog_row_image", "binlog_db", "meta_position", "table_schema", "schema_of_shard_tables",
 	"auto_increment_ID", "online_ddl", "conn_number", "empty_region", "region_distribution", "downstream_version",
-	"free_space", "downstream_mutex_features", "downstream_table_empty", "routes",
+	"free_space", "downstream_mutex_features", "downstream_table_empty",
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"reflect"
 	"slices"
@@ -65,38 +64,4 @@ func define[R any](block *map[string]R, prefix string, rules ...R) []string {
 		(*block)[names[i]] = rule
 	}
 	return names
-}
-
-// PortableTask checks a task file and returns the text for dmctl to send. The certificate files
-// that it names are on dmctl's machine, so their content is put in.
-func PortableTask(text string) (string, error) {
-	t, err := ParseTask(text)
-	if err != nil {
-		return "", err
-	}
-	return portable(text, t, t.Target.Security)
-}
-
-// PortableSource is PortableTask for a source file.
-func PortableSource(text string) (string, error) {
-	s, err := ParseSource(text)
-	if err != nil {
-		return "", err
-	}
-	return portable(text, s, s.From.Security)
-}
-
-func portable(text string, file any, tls *Security) (string, error) {
-	if tls == nil || !tls.Enabled() {
-		return text, nil
-	}
-	loaded, err := tls.Load()
-	if err != nil {
-		return "", err
-	}
-	*tls = tls.WithoutContent()
-	tls.SSLCABase64 = base64.StdEncoding.EncodeToString(loaded.SSLCABytes)
-	tls.SSLCertBase64 = base64.StdEncoding.EncodeToString(loaded.SSLCertBytes)
-	tls.SSLKeyBase64 = base64.StdEncoding.EncodeToString(loaded.SSLKeyBytes)
-	return encodeYAML(file)
 }

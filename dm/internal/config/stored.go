@@ -60,9 +60,12 @@ func encodeStored(config any, kept foreign) (string, error) {
 	return encodeTOML(tree)
 }
 
-// parentTable returns the table that holds path, or nil if the way to it leads through an array.
+// parentTable returns the table that holds path, made if need be, or nil if it lies in an array.
 func parentTable(tree map[string]any, path toml.Key) map[string]any {
 	for _, name := range path[:len(path)-1] {
+		if tree != nil && tree[name] == nil {
+			tree[name] = map[string]any{}
+		}
 		tree, _ = tree[name].(map[string]any)
 	}
 	return tree

@@ -44,7 +44,7 @@ func (t *Task) checkRules(r *reader) error {
 			return cmp.Or(r.within(path, err),
 				r.checkIdentifier(path+".target-schema", route.TargetSchema), r.checkIdentifier(path+".target-table", route.TargetTable))
 		}),
-		each("filters", t.Filters, func(path string, rule FilterRule) error { return r.within(path, rule.check()) }),
+		each("filters", t.Filters, r.checkFilter),
 		each("expression-filter", t.ExpressionFilters, func(path string, f ExpressionFilter) error { return r.within(path, f.check()) }),
 		each("block-allow-list", t.BlockAllowLists, checkList),
 		each("black-white-list", t.BlackWhiteLists, checkList),

@@ -35,6 +35,7 @@ func (s *Subtask) Unsupported() error {
 // Unsupported names the features of a stored source that our worker cannot serve, or is nil.
 func (s *Source) Unsupported() error {
 	var found findings
+	found.add("source.enable", !s.Enable)
 	found.add("source.enable-relay", s.EnableRelay)
 	found.filters(s.Filters)
 	return found.err("source " + s.SourceID)
