@@ -49,6 +49,11 @@ func split(specs []*ast.AlterTableSpec) []Clause {
 		case ast.AlterTableAddConstraint:
 			addConstraint(spec.Constraint)
 		case ast.AlterTableOption:
+			if spec.Options[0].Tp == ast.TableOptionCharset && spec.Options[0].UintValue == ast.TableOptionCharsetWithConvertTo {
+				add(true, *spec)
+				collation = nil
+				continue
+			}
 			for _, option := range spec.Options {
 				collates := option.Tp == ast.TableOptionCharset || option.Tp == ast.TableOptionCollate
 				if collates && collation != nil {
@@ -67,15 +72,15 @@ func split(specs []*ast.AlterTableSpec) []Clause {
 	return clauses
 }
 
-// withOption keeps one character set and then one collation, as CONVERT TO has them.
+// withOption keeps one character set and then one collation.
 func withOption(options []*ast.TableOption, option *ast.TableOption) []*ast.TableOption {
 	switch at := slices.IndexFunc(options, func(o *ast.TableOption) bool { return o.Tp == option.Tp }); {
 	case at < 0 && option.Tp == ast.TableOptionCharset:
 		return slices.Insert(options, 0, option)
 	case at < 0:
 		return append(options, option)
-	case options[at].UintValue != ast.TableOptionCharsetWithConvertTo:
+	default:
 		options[at] = option
+		return options
 	}
-	return options
 }

@@ -95,29 +95,24 @@ func redefinitionEvent(before *schema.Table, name *ast.ColumnName, spec *ast.Alt
 // typeEvent is empty for a type that stays or only grows.
 func typeEvent(from, to schema.Type) string {
 	const narrower, coarser, converted = "value range decrease", "precision decrease", "modify column"
+	padded := from.Code == mysql.TypeString && from.Binary
+	exactNumber := from.Code == mysql.TypeNewDecimal || mysql.IsIntegerType(from.Code)
 	from.Binary, to.Binary = false, false
 	grows := schema.Holds(schema.Column{Type: to}, schema.Column{Type: from})
 	both := func(is func(byte) bool) bool { return is(from.Code) && is(to.Code) }
-	switch {
+	switch same := from.Code == to.Code; {
 	case from.Equal(to):
 		return ""
-	case both(mysql.IsIntegerType):
-		return when(!grows || from.Unsigned != to.Unsigned, narrower)
-	case both(types.IsTypeBlob):
-		return when(!grows, narrower)
-	case from.Code != to.Code && both(isString):
-		return when(!grows || from.Code == mysql.TypeString, converted)
-	case from.Code != to.Code:
-		return converted
-	case from.Code == mysql.TypeNewDecimal:
-		// Any change to a DECIMAL rewrites its values.
+	case same && (exactNumber || padded):
 		return coarser
-	case to.Scale < from.Scale:
-		return coarser
-	case from.Code == mysql.TypeEnum || from.Code == mysql.TypeSet:
+	case same && (from.Code == mysql.TypeEnum || from.Code == mysql.TypeSet):
 		return when(len(to.Elems) < len(from.Elems) || !slices.Equal(to.Elems[:len(from.Elems)], from.Elems), narrower)
+	case same || both(mysql.IsIntegerType):
+		return when(!grows || from.Unsigned != to.Unsigned, narrower)
+	case both(isString):
+		return when(!grows || both(types.IsTypeChar), converted)
 	}
-	return when(!grows, narrower)
+	return converted
 }
 
 func isString(code byte) bool { return types.IsTypeBlob(code) || types.IsTypeChar(code) }

@@ -53,34 +53,6 @@ func Alter(before *Table, clauses []*ast.AlterTableSpec, d Defaults) (Alteration
 	return Alteration{After: a.after, Origin: a.origin}, nil
 }
 
-func (a *alterer) setOptions(clauses []*ast.AlterTableSpec) {
-	var charset, collation string
-	var given, convert bool
-	for _, clause := range clauses {
-		for _, option := range clause.Options {
-			switch {
-			case clause.Tp != ast.AlterTableOption:
-			case option.Tp == ast.TableOptionCharset:
-				charset, given = option.StrValue, true
-				convert = convert || option.UintValue == ast.TableOptionCharsetWithConvertTo
-			case option.Tp == ast.TableOptionCollate:
-				collation, given = option.StrValue, true
-			case option.Tp == ast.TableOptionComment:
-				a.after.Comment = option.StrValue
-			}
-		}
-	}
-	if given {
-		a.after.Collation = a.defaults.Resolve(charset, collation)
-	}
-	if convert {
-		a.converted = a.after.Collation
-		for i := range a.after.Columns {
-			a.after.Columns[i].convert(a.converted)
-		}
-	}
-}
-
 // locate returns the present position of a column that the table had. It gives -1 for a missing
 // one, with an error unless the clause says IF EXISTS.
 func (a *alterer) locate(name *ast.ColumnName, ifExists bool) (int, error) {
@@ -133,6 +105,12 @@ func (a *alterer) changeColumn(clause *ast.AlterTableSpec) error {
 	default:
 		a.redefined = append(a.redefined, a.origin[at])
 		a.after.Columns[at], err = columnOf(clause.NewColumns[0], a.after.Collation, a.converted, a.defaults)
+		// Beside CONVERT TO, MySQL sizes a TEXT without a length by the column that it replaces.
+		c := &a.after.Columns[at]
+		unsized := c.Type.family() == blobFamily && !c.Type.Binary && clause.NewColumns[0].Tp.GetFlen() <= 0
+		if unsized && a.converted != "" && !a.defaults.MariaDB {
+			c.Type.Code = a.before.Columns[a.origin[at]].textCode(a.converted)
+		}
 	}
 	return err
 }
@@ -200,7 +178,7 @@ func (a *alterer) setDefault(clause *ast.AlterTableSpec) error {
 		return err
 	}
 	c := &a.after.Columns[at]
-	if c.Default = ""; len(def.Options) == 0 {
+	if c.Default = ""; len(def.Options) == 0 || c.AutoIncrement {
 		return nil
 	}
 	c.Default, err = defaultOf(*c, def.Options[0].Expr, a.defaults.Zone)

@@ -91,7 +91,19 @@ func (c *Column) convert(collation string) {
 		return
 	}
 	if c.Type.family() == blobFamily {
-		c.Type.Code = blobCode(c.Type.blobCapacity() / int64(charWidth(c.Collation)) * int64(charWidth(collation)))
+		c.Type.Code = c.textCode(collation)
 	}
 	c.setCollation(collation)
+}
+
+// textCode returns the smallest TEXT in another collation that holds as many characters as c.
+func (c Column) textCode(collation string) byte {
+	characters := int64(c.Type.Length)
+	switch {
+	case c.Type.family() == blobFamily:
+		characters = c.Type.blobCapacity() / int64(charWidth(c.Collation))
+	case c.Type.Code == mysql.TypeJSON || c.Type.Code == mysql.TypeGeometry:
+		return mysql.TypeLongBlob
+	}
+	return blobCode(characters * int64(charWidth(collation)))
 }

@@ -150,7 +150,7 @@ func (a *alterer) alterIndex(clause *ast.AlterTableSpec) error {
 }
 
 // carryParts makes an existing index follow its columns. MySQL keeps the part of a dropped column
-// if the statement adds another of that name.
+// if the statement adds another of that name, and even keeps its length.
 func (a *alterer) carryParts(ix *Index, names map[string]string) {
 	var parts []IndexPart
 	for _, part := range ix.Parts {
@@ -162,6 +162,8 @@ func (a *alterer) carryParts(ix *Index, names map[string]string) {
 			part.Column = name
 		case at < 0 || a.origin[at] != NewColumn:
 			continue
+		case part.Prefix == 0:
+			part.Prefix = a.before.Columns[a.before.Column(part.Column)].Type.keyLength()
 		}
 		parts = append(parts, part)
 	}

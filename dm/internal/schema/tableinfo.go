@@ -57,6 +57,11 @@ func fromTableInfo(encoded []byte) (*Table, error) {
 			t.Indexes = append(t.Indexes, fromIndexInfo(stored, hidden))
 		}
 	}
+	for _, ix := range t.Indexes {
+		if slices.ContainsFunc(ix.Parts, func(p IndexPart) bool { return p.Expr == "" && t.Column(p.Column) < 0 }) {
+			return nil, fmt.Errorf("index %s is on a column that the table lacks", Quote(ix.Name))
+		}
+	}
 	// A statement of no clauses checks the table and brings its indexes into normal form.
 	a, err := Alter(t, nil, Defaults{})
 	return a.After, err

@@ -81,6 +81,29 @@ func (ty Type) integerDigits() int {
 
 func (ty Type) blobCapacity() int64 { return blobBytes[slices.Index(blobCodes, ty.Code)] }
 
+// keyLength returns the characters or bytes that a whole value takes in an index, or 0
+// where MySQL does not carry that over to another column.
+func (ty Type) keyLength() int {
+	packed := func(digits int) int { return digits/9*4 + (digits%9+1)/2 }
+	switch ty.Code {
+	case mysql.TypeString, mysql.TypeVarchar:
+		return ty.Length
+	case mysql.TypeNewDecimal:
+		return packed(ty.integerDigits()) + packed(ty.Scale)
+	case mysql.TypeBit:
+		return (ty.Length + 7) / 8
+	case mysql.TypeEnum, mysql.TypeSet:
+		return 0
+	case mysql.TypeDuration:
+		return 3 + packed(ty.Scale)
+	case mysql.TypeTimestamp:
+		return 4 + packed(ty.Scale)
+	case mysql.TypeDatetime:
+		return 5 + packed(ty.Scale)
+	}
+	return mysql.DefaultLengthOfMysqlTypes[ty.Code]
+}
+
 // blobCode returns the smallest TEXT or BLOB for so many bytes.
 func blobCode(bytes int64) byte {
 	i, _ := slices.BinarySearch(blobBytes, bytes)

@@ -15,8 +15,6 @@ import (
 // grammarModes are the SQL modes that still matter once a statement is in tokens.
 const grammarModes = mysql.ModeRealAsFloat | mysql.ModePipesAsConcat | mysql.ModeIgnoreSpace | mysql.ModeHighNotPrecedence
 
-const defaultWrapper = "masked_default_expression"
-
 var parsers = sync.Pool{New: func() any { return parser.New() }}
 
 // Parse parses one statement. ALGORITHM, LOCK and the visibility of columns are left out of the tree.
@@ -37,21 +35,8 @@ func Parse(ts Tokens, mode uint64) (node ast.StmtNode, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("syntax that is wrong or not supported: %s", undisguise(err.Error()))
 	}
-	Rewrite(node, unwrapDefault)
+	Rewrite(node, mend)
 	return node, nil
-}
-
-// unwrapDefault leaves a default expression in the form that prints with one pair of parentheses.
-func unwrapDefault(n ast.Node) ast.Node {
-	wrapper, ok := n.(*ast.FuncCallExpr)
-	if !ok || wrapper.FnName.L != defaultWrapper || len(wrapper.Args) != 1 {
-		return n
-	}
-	inner := Bare(wrapper.Args[0])
-	if call, ok := inner.(*ast.FuncCallExpr); ok && call.FnName.L != ast.CurrentTimestamp {
-		return call
-	}
-	return &ast.ParenthesesExpr{Expr: inner}
 }
 
 // ParseExpr parses an expression that is written for the default SQL mode.
