@@ -1,0 +1,109 @@
+// Package alter turns an upstream ALTER TABLE into a step of its shard, as the task's filters see it.
+package alter
+
+import (
+	"github.com/shardmerge/dm/dm/internal/ddl"
+	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/merge"
+	"github.com/shardmerge/dm/dm/internal/rules"
+	"github.com/shardmerge/dm/dm/internal/schema"
+)
+
+// Change is what one or more ALTER TABLE statements do to a shard.
+type Change struct {
+	// Step follows every clause, filtered or not, because the rows that come after do.
+	Step merge.Step
+	// Text holds the statements with the target's name, for people to read.
+	Text []string
+	// Unmodelled holds, one to a statement, the unfiltered clauses that are not part of the step:
+	// partitioning, foreign keys, checks and storage options.
+	Unmodelled []string
+}
+
+// Reader reads the statements of one shard.
+type Reader struct {
+	Rules    *rules.Rules
+	Defaults schema.Defaults
+	// Shard is the table whose filters apply, whatever table the statements name.
+	Shard, Target schema.Name
+}
+
+// Read applies statements in order, as one change.
+func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change, error) {
+	change := Change{Step: merge.Step{Alteration: schema.Unchanged(before)}}
+	for _, statement := range statements {
+		table := change.Step.After
+		next, err := statement.Alter(table, r.Defaults)
+		if err != nil {
+			return Change{}, err
+		}
+		change.Step.Alteration = change.Step.Then(next)
+		text, err := statement.SQL(to(r.Target, statement), nil)
+		if err != nil {
+			return Change{}, err
+		}
+		change.Text = append(change.Text, text)
+		if err := r.filter(&change, before, table, statement); err != nil {
+			return Change{}, err
+		}
+	}
+	return change, nil
+}
+
+// filter sorts a statement's clauses into those that the filters drop and those to pass on as text.
+func (r Reader) filter(change *Change, first, table *schema.Table, statement ddl.Statement) error {
+	var ignored []ddl.Clause
+	for _, clause := range statement.Clauses {
+		alone := statement.Only([]ddl.Clause{clause})
+		text, err := alone.SQL(to(r.Shard, statement), nil)
+		if err != nil {
+			return err
+		}
+		if r.Rules.Ignores(r.Shard, append(clause.Events(table), statement.Events()...), text) {
+			ignored = append(ignored, clause)
+		} else if !clause.Modelled {
+			if text, err = alone.SQL(r.route(statement), nil); err != nil {
+				return err
+			}
+			change.Unmodelled = append(change.Unmodelled, text)
+		}
+	}
+	if len(ignored) == 0 {
+		return nil
+	}
+	sofar := schema.Unchanged(first)
+	if change.Step.Ignored != nil {
+		sofar = *change.Step.Ignored
+	}
+	next, err := statement.Only(ignored).Alter(sofar.After, r.Defaults)
+	if err != nil {
+		return dmerr.BadDDL.Wrap(err, "the filtered clauses of %s depend on those that are not filtered", change.Text[len(change.Text)-1]).
+			Fix("Change the filter, or pass the statement over with `dmctl binlog skip`.")
+	}
+	sofar = sofar.Then(next)
+	change.Step.Ignored = &sofar
+	return nil
+}
+
+// to names the statement's own table differently.
+func to(name schema.Name, statement ddl.Statement) func(schema.Name) schema.Name {
+	return func(table schema.Name) schema.Name {
+		if table == statement.Table {
+			return name
+		}
+		return table
+	}
+}
+
+// route also routes the other tables that a clause names.
+func (r Reader) route(statement ddl.Statement) func(schema.Name) schema.Name {
+	return func(table schema.Name) schema.Name {
+		if table == statement.Table {
+			return r.Target
+		}
+		if routed, err := r.Rules.Route(table); err == nil {
+			return routed
+		}
+		return table
+	}
+}

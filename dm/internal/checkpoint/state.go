@@ -1,0 +1,89 @@
+// Package checkpoint stores, on the target, how far a source has been applied.
+//
+// The exact state lives in a versioned table of our own. Stock DM's checkpoint table is kept beside
+// it as a safe lower bound, so that a stock worker can take over, and is read when we take over.
+package checkpoint
+
+import (
+	"time"
+
+	"github.com/shardmerge/dm/dm/internal/binlog"
+	"github.com/shardmerge/dm/dm/internal/schema"
+)
+
+// Source is the part of the state that concerns the whole source. Its JSON is a stored format.
+type Source struct {
+	// Server identifies the upstream server that the positions are of.
+	Server string `json:"server"`
+	// Head is how far the binlog has been applied for every shard without a cursor of its own.
+	Head Cursor `json:"head"`
+	// Databases holds each database's collation, which its new tables inherit.
+	Databases map[string]string `json:"databases,omitempty"`
+	// SafeUntil is the end of the stretch that a stock worker may have applied without a record.
+	SafeUntil binlog.Point `json:"safe-until,omitzero"`
+	// Lower is the position in the global row of stock's table as we last wrote it. Another value
+	// there means that a stock worker has run since.
+	Lower string `json:"lower"`
+	// Started is the --start-time that has been honoured.
+	Started string `json:"started,omitempty"`
+	// Repairs holds the operator's changes to binlog statements, by position.
+	Repairs map[string]Repair `json:"repairs,omitempty"`
+}
+
+// Cursor is a place in the binlog from which to go on.
+type Cursor struct {
+	// From is the start of the transaction, where reading begins.
+	From binlog.Location `json:"from"`
+	// Next is the first point that has not been dealt with.
+	Next binlog.Point `json:"next"`
+}
+
+// At returns the cursor that stands at a boundary.
+func At(location binlog.Location) Cursor { return Cursor{From: location, Next: location.Point()} }
+
+// Shard is the state of one upstream table. Its JSON is a stored format.
+type Shard struct {
+	// Table is the schema at the shard's cursor, or nil where the table does not exist.
+	Table *schema.Table `json:"table,omitempty"`
+	// Cursor is set while the shard is not level with the source's head.
+	Cursor *Cursor `json:"cursor,omitempty"`
+	// Applied lists the rows past the cursor that the target has already.
+	Applied []binlog.Point `json:"applied,omitempty"`
+	// Passed is the position of the last DDL before the cursor.
+	Passed string `json:"passed,omitempty"`
+	// Ghosts holds what an online schema change has done to its copy of the table, by the copy's name.
+	Ghosts map[string][]Statement `json:"ghosts,omitempty"`
+	// Since is when the shard was stopped, while it is.
+	Since time.Time `json:"since,omitzero"`
+	// StockEnd is the offset, in the cursor's file, up to which a stock worker has applied the shard.
+	StockEnd uint64 `json:"stock-end,omitempty"`
+}
+
+// Statement is upstream SQL with what is needed to parse it again.
+type Statement struct {
+	SQL     string `json:"sql"`
+	Schema  string `json:"schema"`
+	SQLMode uint64 `json:"sql-mode,omitempty"`
+}
+
+// RepairKind is what an operator does about a binlog statement.
+type RepairKind string
+
+// The kinds of repair.
+const (
+	Skip    RepairKind = "skip"
+	Replace RepairKind = "replace"
+	Inject  RepairKind = "inject"
+)
+
+// Repair is an operator's change to the event at one position.
+type Repair struct {
+	Kind RepairKind `json:"kind"`
+	SQL  []string   `json:"sql,omitempty"`
+}
+
+// State is all that is stored of one source.
+type State struct {
+	Source Source
+	Shards map[schema.Name]*Shard
+}

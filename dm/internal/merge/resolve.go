@@ -1,0 +1,193 @@
+package merge
+
+import (
+	"slices"
+)
+
+// Resolve returns the narrowest target that serves the steady forms and the moves together. If some
+// facets admit no such value it lists them, and the target is not to be used.
+func (t *Trial) Resolve(steady []*Form, moves ...Move) (*Target, []Facet) {
+	r := resolver{target: t.target.view(), draft: t.target.view().clone(), forms: slices.Clone(steady), moves: moves}
+	views := []*view{r.target}
+	for _, move := range moves {
+		r.forms = append(r.forms, move.Form)
+	}
+	for _, form := range r.forms {
+		views = append(views, form.view())
+	}
+	r.facet(Facet{Attr: TableCollation})
+	r.facet(Facet{Attr: TableComment})
+	for _, id := range columnsOf(views) {
+		r.column(id)
+	}
+	r.order()
+	r.facet(Facet{Attr: PrimaryKey})
+	for _, key := range indexesOf(views) {
+		r.facet(Facet{Attr: IndexPresence, Index: key})
+		r.facet(Facet{Attr: IndexLabel, Index: key})
+	}
+	for _, id := range r.draft.clashes() {
+		r.contested = append(r.contested, Facet{Attr: Name, Column: id})
+	}
+	if primary, ok := r.draft.indexes[primaryKey]; ok && !r.draft.supports(primary) {
+		r.contested = append(r.contested, Facet{Attr: PrimaryKey})
+	}
+	slices.SortFunc(r.contested, Facet.compare)
+	return r.draft.build(t.target, t.next), slices.Compact(r.contested)
+}
+
+// Unanimous lists the facets in which a move leaves the target while some form does not go along.
+func (t *Trial) Unanimous(forms []*Form, move Move) []Facet {
+	moved := move.Form.view()
+	return slices.DeleteFunc(slices.Clone(move.changed), func(f Facet) bool {
+		return !moved.differs(t.target.view(), f) ||
+			!slices.ContainsFunc(forms, func(form *Form) bool { return form.view().differs(moved, f) })
+	})
+}
+
+type resolver struct {
+	target, draft *view
+	forms         []*Form
+	moves         []Move
+	contested     []Facet
+}
+
+// waives also holds for the attributes of a column whose addition was skipped.
+func (r *resolver) waives(form *Form, f Facet) bool {
+	return form.waives(f) ||
+		f.Column != 0 && r.target.columns[f.Column] == nil && form.waives(Facet{Attr: Presence, Column: f.Column})
+}
+
+// facet settles one facet. A form that waives it stands for the target's value, unless the others
+// have come round to its own.
+func (r *resolver) facet(f Facet) {
+	if !r.draft.has(f) {
+		return
+	}
+	var waiving []*Form
+	taken, ok := false, true
+	for _, form := range r.forms {
+		switch {
+		case !form.view().has(f):
+		case r.waives(form, f):
+			waiving = append(waiving, form)
+		case !taken:
+			r.draft.take(f, form.view())
+			taken = true
+		default:
+			ok = ok && r.draft.widen(f, form.view())
+		}
+	}
+	if slices.ContainsFunc(waiving, func(form *Form) bool { return r.draft.differs(form.view(), f) }) {
+		ok = ok && r.draft.widen(f, r.target)
+	}
+	if !ok {
+		r.draft.take(f, r.target)
+		if !f.Attr.soft() {
+			r.contested = append(r.contested, f)
+		}
+	}
+}
+
+// column keeps a column while any shard has it, and then settles its attributes.
+func (r *resolver) column(id ColumnID) {
+	presence := Facet{Attr: Presence, Column: id}
+	var asking *Form
+	var held, dropped, lagging bool
+	for _, form := range r.forms {
+		has := form.view().columns[id] != nil
+		held = held || has
+		switch {
+		case form.waives(presence):
+		case has && asking == nil:
+			asking = form
+		case has:
+		case slices.Contains(form.Dropped, id):
+			dropped = true
+		default:
+			lagging = true
+		}
+	}
+	before := r.target.columns[id]
+	switch {
+	case before == nil && asking == nil:
+		return
+	case before == nil:
+		r.draft.add(id, asking)
+	case !held && (dropped || lagging):
+		r.draft.remove(id)
+		return
+	}
+	for _, attr := range columnAttrs {
+		r.facet(Facet{Attr: attr, Column: id})
+	}
+	after := r.draft.columns[id]
+	switch {
+	case lagging && !omittable(after):
+		r.contested = append(r.contested, presence)
+	case lagging && before != nil && after.Default != before.Default, r.fillsDiffer(id):
+		// The rows of a shard that adds the column later must already hold what it will fill in.
+		r.contested = append(r.contested, Facet{Attr: Default, Column: id})
+	case dropped && !omittable(after):
+		after.Nullable = true
+	}
+}
+
+// fillsDiffer reports whether a shard adds the column with another value for its existing rows than
+// those rows have, or will get, on the target.
+func (r *resolver) fillsDiffer(id ColumnID) bool {
+	given := r.target.columns[id]
+	if given == nil {
+		given = r.draft.columns[id]
+	}
+	return slices.ContainsFunc(r.moves, func(move Move) bool {
+		if !slices.Contains(move.added, id) || fill(move.Form.view().columns[id]) == fill(given) {
+			return false
+		}
+		return !r.waives(move.Form, Facet{Attr: Default, Column: id}) && !r.waives(move.Form, Facet{Attr: Nullable, Column: id})
+	})
+}
+
+// order follows the shards once they all have the same columns in the same order.
+func (r *resolver) order() {
+	f := Facet{Attr: ColumnOrder}
+	if len(r.forms) == 0 || !slices.ContainsFunc(r.forms, func(form *Form) bool { return !form.waives(f) }) {
+		return
+	}
+	first := r.forms[0]
+	if !slices.ContainsFunc(r.forms, func(form *Form) bool { return !slices.Equal(form.IDs, first.IDs) }) {
+		r.draft.take(f, first.view())
+	}
+}
+
+// Reconcile makes the forms rest with a target that is given: it ends the waivers that have nothing
+// left to cover, and grants those without which the forms would ask for another target.
+func Reconcile(t *Target, forms []*Form) []*Form {
+	forms = slices.Clone(forms)
+	for i, form := range forms {
+		forms[i] = form.tidy(t)
+	}
+	for granted := true; granted; {
+		wanted, unsettled := NewTrial(t, forms).Resolve(forms)
+		unsettled = append(unsettled, wanted.view().differences(t.view())...)
+		granted = false
+		for i, form := range forms {
+			forms[i] = form.waive(form.causes(t, unsettled)...)
+			granted = granted || forms[i] != form
+		}
+	}
+	return forms
+}
+
+// causes lists the form's differences from the target that bear on the given facets.
+func (f *Form) causes(t *Target, facets []Facet) []Facet {
+	var causes []Facet
+	for _, facet := range facets {
+		for _, cause := range []Facet{facet, {Attr: Presence, Column: facet.Column}} {
+			if f.view().differs(t.view(), cause) {
+				causes = append(causes, cause)
+			}
+		}
+	}
+	return causes
+}

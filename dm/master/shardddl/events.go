@@ -1,0 +1,208 @@
+package shardddl
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/shardwire"
+	"github.com/shardmerge/dm/dm/internal/store"
+	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
+)
+
+// question is an info that is stored in etcd.
+type question struct {
+	*shardwire.Info
+	key      string
+	revision int64
+	// open is set while a stock worker is blocked on the answer.
+	open bool
+}
+
+func (c *coordinator) onEvent(event *clientv3.Event) error {
+	kv, key := event.Kv, string(event.Kv.Key)
+	switch {
+	case strings.HasPrefix(key, store.SubtaskPrefix):
+		return c.onSubtask(kv, event.Type == mvccpb.DELETE)
+	case event.Type == mvccpb.DELETE:
+	case strings.HasPrefix(key, shardwire.InfoPrefix):
+		if q, ok := c.decodeInfo(kv); ok {
+			c.onInfo(q)
+		}
+	case strings.HasPrefix(key, shardwire.OperationPrefix):
+		c.onOperation(kv)
+	case strings.HasPrefix(key, shardwire.SourceTablesPrefix):
+		c.onSourceTables(kv)
+	case strings.HasPrefix(key, shardwire.RosterPrefix):
+		c.onRoster(kv, "")
+	}
+	return nil
+}
+
+func (c *coordinator) onSubtask(kv *mvccpb.KeyValue, deleted bool) error {
+	id, name, err := store.SourceAndTask(store.SubtaskPrefix, kv)
+	if err != nil {
+		return err
+	}
+	if deleted {
+		return c.stopSource(name, id)
+	}
+	subtask, err := config.DecodeSubtask(string(kv.Value))
+	if err != nil {
+		return store.Corrupt(string(kv.Key), err)
+	}
+	if subtask.ShardMode == config.ShardNone || subtask.Mode == config.ModeFull || c.source(name, id) != nil {
+		return nil
+	}
+	t := c.task(name)
+	if t.config == nil {
+		t.config, t.target = subtask, c.openTarget(subtask)
+		for _, l := range t.locks {
+			l.SetPessimistic(subtask.ShardMode == config.ShardPessimistic)
+		}
+	}
+	t.sources[id] = &source{id: id, deferred: map[schema.Name]question{}}
+	c.sourcesChanged(t)
+	return nil
+}
+
+// stopSource clears a source's messages away. The locks keep its shards' waivers and rulings.
+func (c *coordinator) stopSource(name, id string) error {
+	s := c.source(name, id)
+	if s == nil {
+		return nil
+	}
+	t := c.tasks[name]
+	if s.cancelEnrolment != nil {
+		s.cancelEnrolment()
+	}
+	delete(t.sources, id)
+	for _, l := range t.locks {
+		maps.DeleteFunc(l.questions, func(shard optimism.Shard, _ *question) bool { return shard.Source == id })
+		if len(t.sources) == 0 {
+			l.stopPlan()
+		}
+	}
+	if len(t.sources) == 0 {
+		t.closeTarget()
+	}
+	// stop-task ends all of a task's sources at one revision. A lock that heard of them one by one
+	// would, in between, release the shards that wait for the first.
+	remaining, err := store.Read(c.ctx, c.Store.Client, store.Scan(store.SubtaskPrefix, clientv3.WithKeysOnly()))
+	if err != nil {
+		return err
+	}
+	for other := range t.sources {
+		if !slices.ContainsFunc(remaining[0], func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == store.SubtaskKey(other, name) }) {
+			if err := c.stopSource(name, other); err != nil {
+				return err
+			}
+		}
+	}
+	c.sourcesChanged(t)
+	return c.clearMessages(name, id)
+}
+
+// clearMessages deletes what was said about a subtask, unless it has been started again since.
+func (c *coordinator) clearMessages(task, source string) error {
+	if err := c.flush(); err != nil {
+		return err
+	}
+	deletes := []clientv3.Op{
+		clientv3.OpDelete(shardwire.SourceTablesKey(task, source)), clientv3.OpDelete(shardwire.RosterKey(task, source)),
+		clientv3.OpDelete(shardwire.ReceiptKey(task, source)), clientv3.OpDelete(wakeKey(task, source)),
+	}
+	for _, prefix := range []string{shardwire.InfoPrefix, shardwire.OperationPrefix, shardwire.RosterPagePrefix} {
+		deletes = append(deletes, clientv3.OpDelete(store.Prefix(prefix, task, source), clientv3.WithPrefix()))
+	}
+	stopped := clientv3.Compare(clientv3.CreateRevision(store.SubtaskKey(source, task)), "=", 0)
+	_, err := c.Store.CommitIf(c.ctx, []clientv3.Cmp{stopped}, deletes...)
+	return err
+}
+
+func (c *coordinator) decodeInfo(kv *mvccpb.KeyValue) (question, bool) {
+	info, err := store.Decode[*shardwire.Info](kv)
+	if err != nil || info == nil {
+		c.Logger.Warn("ignoring an unreadable DDL info", zap.ByteString("key", kv.Key), zap.Error(err))
+		return question{}, false
+	}
+	return question{Info: info, key: string(kv.Key), revision: kv.ModRevision, open: true}, true
+}
+
+func (c *coordinator) onInfo(q question) {
+	s := c.source(q.Task, q.Source)
+	switch {
+	case s == nil:
+		c.discard(q)
+	case !s.enrolled || s.cancelEnrolment != nil:
+		s.deferred[q.Shard().Name] = q
+	case q.Question == nil && s.stock():
+		c.onStockInfo(s, q)
+	case q.Question == nil || q.Question.Run != s.run:
+		c.discard(q)
+	default:
+		delete(s.deferred, q.Shard().Name)
+		c.onQuestion(s, q)
+	}
+}
+
+// discard deletes an info, unless its worker has put another since.
+func (c *coordinator) discard(q question) { c.writes.deleteAt(q.key, q.revision) }
+
+func (c *coordinator) onQuestion(s *source, q question) {
+	t, shard, asked := c.tasks[q.Task], q.Shard(), q.Question
+	l := t.locks[q.Target()]
+	if asked.Kind == shardwire.Create && asked.Actual != nil {
+		if l == nil {
+			l = c.newLock(t, q.Target(), asked.Actual)
+		} else if l.Empty() {
+			l.Observe(asked.Actual)
+		}
+	}
+	switch {
+	case l == nil, asked.Kind != shardwire.Create && !l.Has(shard):
+		c.discard(q)
+	case asked.Kind == shardwire.Leave:
+		c.touch(l).Leave(shard)
+		delete(l.questions, shard)
+		c.discard(q)
+		c.writes.delete(shardwire.OperationKey(q.Task, q.Source, shard.Name))
+	case asked.Kind == shardwire.Probe && !l.Head().Shared && len(t.describeSources().Awaited) > 0:
+		s.deferred[shard.Name] = q
+	case asked.Kind == shardwire.Probe:
+		c.answer(l, &q, optimism.ConflictNone)
+	case len(asked.Steps) == 0:
+		c.discard(q)
+	default:
+		c.announce(l, q, optimism.DDL{At: asked.At, Text: q.DDLs, Before: asked.Before, Steps: asked.Steps, Ends: asked.Ends})
+	}
+}
+
+func (c *coordinator) announce(l *lock, q question, ddl optimism.DDL) {
+	if _, known := c.touch(l).Announce(q.Shard(), ddl, now()); !known {
+		c.discard(q)
+		return
+	}
+	l.questions[q.Shard()] = &q
+	delete(l.answered, q.Shard())
+}
+
+// resume takes up the infos that had to wait for a source's list of shards, in the order written.
+func (c *coordinator) resume(t *task) {
+	var waiting []question
+	for _, s := range t.sources {
+		waiting = slices.AppendSeq(waiting, maps.Values(s.deferred))
+		clear(s.deferred)
+	}
+	slices.SortFunc(waiting, func(a, b question) int { return cmp.Compare(a.revision, b.revision) })
+	for _, q := range waiting {
+		c.onInfo(q)
+	}
+}

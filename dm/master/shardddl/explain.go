@@ -1,0 +1,182 @@
+package shardddl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/merge"
+	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
+)
+
+// An explanation stays a page or two long however many shards there are.
+const (
+	explainedGroups = 8
+	explainedShards = 4
+	statusPatience  = 2 * time.Second
+)
+
+// Explain describes, for a person, a lock, a task's locks or all: who differs how, who waits for
+// what, and each way out with its consequence.
+func (o *Optimist) Explain(ctx context.Context, lockOrTask string) (string, error) {
+	var text strings.Builder
+	sources := map[string][]string{}
+	err := o.do(ctx, func(c *coordinator) error {
+		locks, err := c.selectLocks(lockOrTask)
+		if err != nil {
+			return err
+		}
+		for _, l := range locks {
+			sources[l.task.name] = slices.Sorted(maps.Keys(l.task.sources))
+			if l.ID() == lockOrTask || l.Listed() || len(l.Head().History) > 0 {
+				l.explain(&text)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	if text.Len() == 0 {
+		text.WriteString("No lock holds a shard, and no shard is behind the target.\n\n")
+	}
+	for _, task := range slices.Sorted(maps.Keys(sources)) {
+		for _, source := range sources[task] {
+			o.explainWorker(ctx, &text, source, task)
+		}
+	}
+	return strings.TrimRight(text.String(), "\n") + "\n", nil
+}
+
+// explainWorker adds what only a worker knows: the shards that it has blocked, and its warnings.
+func (o *Optimist) explainWorker(ctx context.Context, text *strings.Builder, source, task string) {
+	ctx, cancel := context.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	status, err := o.options.Status(ctx, source, task)
+	if err != nil {
+		fmt.Fprintf(text, "The worker of source %s does not answer; a ruling takes effect when it returns.\n\n", source)
+		return
+	}
+	blocked := status.GetSync().GetHeldShards()
+	for _, shard := range blocked[:min(len(blocked), explainedShards)] {
+		fmt.Fprintf(text, "Shard %s of task %s is %s since %s, at %s\n  %s\n", shard.Shard, task, shard.Stage, shard.Since, shard.Position, shard.Reason)
+		for _, command := range shard.Commands {
+			fmt.Fprintf(text, "    %s\n", command)
+		}
+		text.WriteString("\n")
+	}
+	if rest := len(blocked) - explainedShards; rest > 0 {
+		fmt.Fprintf(text, "%d more shards of source %s are blocked; query-status names them.\n\n", rest, source)
+	}
+	for _, warning := range status.GetSync().GetWarnings() {
+		fmt.Fprintf(text, "Warning, source %s: %s\n\n", source, warning)
+	}
+}
+
+func (l *lock) explain(text *strings.Builder) {
+	reports := l.Report()
+	slices.SortStableFunc(reports, func(a, b optimism.GroupReport) int { return cmp.Compare(rank(a), rank(b)) })
+	total := 0
+	for _, report := range reports {
+		total += len(report.Shards)
+	}
+	held := l.HeldShards()
+	fmt.Fprintf(text, "Lock %s: %d of %s held\n\n", l.ID(), len(held), count(total, "shard"))
+	for _, report := range reports[:min(len(reports), explainedGroups)] {
+		l.explainGroup(text, report)
+	}
+	if rest := len(reports) - explainedGroups; rest > 0 {
+		fmt.Fprintf(text, "%d more schemas are not shown; `dmctl shard-ddl-lock` names every held shard.\n\n", rest)
+	}
+	if l.Plan() == nil && l.Listed() {
+		text.WriteString("To be rid of the lock at once:\n")
+		l.explainCommand(text, l.ForceCommand(), optimism.Request{Action: optimism.Skip, ForceRemove: true})
+		text.WriteString("\n")
+	}
+}
+
+func rank(report optimism.GroupReport) int {
+	switch {
+	case report.Hold != nil:
+		return 0
+	case len(report.Differences) > 0:
+		return 1
+	default:
+		return 2
+	}
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func (l *lock) explainGroup(text *strings.Builder, report optimism.GroupReport) {
+	state := []string{"Held", "Flowing, unlike the target", "Flowing, same as the target"}[rank(report)]
+	fmt.Fprintf(text, "%s, %s: %s\n", state, count(len(report.Shards), "shard"), optimism.Summarise(report.Shards, explainedShards))
+	hold, first := report.Hold, report.Shards[0]
+	table := tabwriter.NewWriter(text, 0, 0, 3, ' ', 0)
+	if hold != nil {
+		member := l.Member(first)
+		fmt.Fprintf(text, "  DDL          %s\n", strings.Join(member.DDLs, ";\n               "))
+		fmt.Fprintf(text, "  Since        %s (%s ago), at %s\n", member.Since.Format(time.RFC3339), time.Since(member.Since).Round(time.Second), member.At)
+		fmt.Fprintf(text, "  Waiting for  %s\n", hold.WaitingFor)
+		if hold.Ahead > 0 {
+			fmt.Fprintf(text, "  Behind it    %s, to be judged in order\n", count(hold.Ahead, "more DDL"))
+		}
+		if hold.Refusal != "" {
+			fmt.Fprintf(text, "  Refused      %s\n", hold.Refusal)
+		}
+	}
+	if hold != nil && len(hold.Obstacles) > 0 || len(report.Differences) > 0 {
+		_, _ = fmt.Fprint(table, "  \tSHARD\tTARGET\t\n")
+	}
+	row := func(d merge.Difference, note string) {
+		_, _ = fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", d.Subject, d.Shard, d.Target, note)
+	}
+	if hold != nil {
+		for _, obstacle := range hold.Obstacles {
+			row(obstacle, "after the held DDL")
+		}
+	}
+	for _, difference := range report.Differences {
+		row(difference, map[bool]string{true: "waived", false: "the target serves both"}[difference.Waived])
+	}
+	// A strings.Builder takes every write.
+	_ = table.Flush()
+	if hold != nil && l.Plan() == nil {
+		text.WriteString("  Ways out, other than waiting:\n")
+		for _, action := range []optimism.Action{optimism.Skip, optimism.Exec} {
+			l.explainCommand(text, l.Command(first, action), optimism.Request{Action: action, Shard: first})
+		}
+	}
+	text.WriteString("\n")
+}
+
+// explainCommand gives a command with what a dry run of it shows. One that would be refused is left
+// out in favour of the reason.
+func (l *lock) explainCommand(text *strings.Builder, command string, request optimism.Request) {
+	request.DryRun = true
+	outcome, err := l.Unlock(request)
+	if err != nil {
+		fmt.Fprintf(text, "    %s is not possible: %s\n", request.Action, dmerr.From(err).Message)
+		return
+	}
+	fmt.Fprintf(text, "    %s\n", command)
+	effect := "leaves the target as it is"
+	if len(outcome.Statements) > 0 {
+		effect = "runs " + strings.Join(outcome.Statements, "; ")
+	}
+	fmt.Fprintf(text, "      releases %s and %s\n", count(outcome.Ruling.Count, "shard"), effect)
+	for _, risk := range outcome.Risks[:min(len(outcome.Risks), explainedGroups)] {
+		fmt.Fprintf(text, "      risk: %s\n", risk)
+	}
+}

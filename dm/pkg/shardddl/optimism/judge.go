@@ -1,0 +1,208 @@
+package optimism
+
+import (
+	"slices"
+
+	"github.com/shardmerge/dm/dm/internal/merge"
+)
+
+// judge looks for held groups that can go on unaided. It changes nothing.
+type judge struct {
+	*Lock
+	groups []*Group
+}
+
+// hearing is the outcome of letting some groups take their step together.
+type hearing struct {
+	trial     *merge.Trial
+	moves     []merge.Move
+	target    *merge.Target
+	contested []merge.Facet
+}
+
+func (j judge) newTrial() *merge.Trial { return merge.NewTrial(j.head.Target, formsOf(j.groups)) }
+
+func stepOf(trial *merge.Trial, g *Group) merge.Move {
+	if g.Form == nil {
+		return trial.Enter(g.Steps[0].After)
+	}
+	return trial.Advance(g.Form, g.Steps[0])
+}
+
+func (j judge) without(some []*Group) []*Group {
+	return slices.DeleteFunc(slices.Clone(j.groups), func(g *Group) bool { return slices.Contains(some, g) })
+}
+
+func (j judge) hear(movers ...*Group) hearing {
+	trial := j.newTrial()
+	moves := make([]merge.Move, len(movers))
+	for i, g := range movers {
+		moves[i] = stepOf(trial, g)
+	}
+	return j.hearMoves(trial, movers, moves)
+}
+
+func (j judge) hearMoves(trial *merge.Trial, movers []*Group, moves []merge.Move) hearing {
+	h := hearing{trial: trial, moves: moves}
+	forms := formsOf(j.without(movers))
+	h.target, h.contested = trial.Resolve(forms, moves...)
+	if j.head.Pessimistic {
+		for _, move := range moves {
+			forms = append(forms, move.Form)
+		}
+		for _, move := range moves {
+			h.contested = append(h.contested, trial.Unanimous(forms, move)...)
+		}
+	}
+	return h
+}
+
+// grant turns a hearing into a plan, unless something is contested or must wait for a source.
+func (j judge) grant(h hearing, movers ...*Group) *Plan {
+	if len(h.contested) > 0 {
+		return nil
+	}
+	plan := &Plan{Target: h.target, Statements: j.head.Target.Statements(j.head.Table, h.target), Releases: map[int]Release{}}
+	if len(plan.Statements) > 0 && len(j.sources.Awaited) > 0 {
+		return nil
+	}
+	for i, g := range movers {
+		plan.Releases[g.ID] = Release{Form: h.moves[i].Form}
+	}
+	if j.unmappable(j.foresee(plan)) != nil {
+		return nil
+	}
+	return plan
+}
+
+// next finds a release: of one group, of several that need each other, or of one whose later DDL
+// shows that its conflict will pass.
+func (j judge) next() *Plan {
+	held := slices.DeleteFunc(slices.Clone(j.groups), func(g *Group) bool { return !g.held() })
+	willing := slices.DeleteFunc(slices.Clone(held), func(g *Group) bool { return g.Stuck })
+	for _, g := range willing {
+		if plan := j.grant(j.hear(g), g); plan != nil {
+			return plan
+		}
+	}
+	if plan := j.together(willing); plan != nil {
+		return plan
+	}
+	for _, g := range held {
+		if plan := j.heal(g); plan != nil {
+			return plan
+		}
+	}
+	return nil
+}
+
+func (j judge) together(movers []*Group) *Plan {
+	for len(movers) > 1 {
+		h := j.hear(movers...)
+		if len(h.contested) == 0 {
+			return j.grant(h, movers...)
+		}
+		var rest []*Group
+		for i, g := range movers {
+			if !h.moves[i].Touches(h.contested) {
+				rest = append(rest, g)
+			}
+		}
+		if len(rest) == len(movers) {
+			break
+		}
+		movers = rest
+	}
+	return nil
+}
+
+func (j judge) heal(g *Group) *Plan {
+	if g.Form == nil {
+		return nil
+	}
+	var others []merge.Outlook
+	for _, other := range j.without([]*Group{g}) {
+		if other.Form != nil {
+			others = append(others, other.outlook())
+		}
+	}
+	_, stopped := j.obstacles(g)
+	trial := j.newTrial()
+	// obstacles used a trial of its own; this one hands out the same identities, in the same order.
+	move, ok := trial.Heal(g.outlook(), stopped, others, g.Stuck || j.head.Pessimistic)
+	if !ok {
+		return nil
+	}
+	plan := j.grant(j.hearMoves(trial, []*Group{g}, []merge.Move{move}), g)
+	if plan != nil && g.Stuck && len(plan.Statements) > 0 {
+		return nil
+	}
+	return plan
+}
+
+// obstacles returns the facets that keep a held group from going on alone.
+func (j judge) obstacles(g *Group) (hearing, []merge.Facet) {
+	h := j.hear(g)
+	if g.Stuck || len(h.contested) == 0 {
+		return h, h.trial.Changes(h.moves[0])
+	}
+	return h, h.contested
+}
+
+// contradicts reports whether a group's step goes against what another shard did or waits to do.
+func (j judge) contradicts(g *Group) bool {
+	h := j.hear(g)
+	return h.trial.Redefines(h.moves[0], h.contested) || slices.ContainsFunc(j.groups, func(other *Group) bool {
+		return other != g && other.held() && other.Stage.Held() && h.moves[0].Contradicts(stepOf(h.trial, other))
+	})
+}
+
+func (g *Group) outlook() merge.Outlook {
+	return merge.Outlook{Form: g.Form, Steps: g.Steps, Ends: g.Ends}
+}
+
+// future is a group's form once a plan has run.
+type future struct {
+	group  *Group
+	form   *merge.Form
+	target *merge.Target
+}
+
+func (j judge) foresee(plan *Plan) []future {
+	var futures []future
+	var forms []*merge.Form
+	for _, g := range j.groups {
+		form := g.Form
+		if release, ok := plan.Releases[g.ID]; ok {
+			form = release.Form
+		}
+		if form != nil {
+			futures, forms = append(futures, future{group: g, target: plan.Target}), append(forms, form)
+		}
+	}
+	if plan.Ruled {
+		forms = merge.Reconcile(plan.Target, forms)
+	}
+	for i, form := range forms {
+		futures[i].form = form
+	}
+	return futures
+}
+
+// unmappable returns a shard that would need a column map although a stock worker serves it.
+func (j judge) unmappable(futures []future) *Shard {
+	if len(j.sources.Stock) == 0 {
+		return nil
+	}
+	for _, f := range futures {
+		if len(f.form.Columns(f.target)) == 0 {
+			continue
+		}
+		for _, shard := range f.group.sortedShards() {
+			if j.sources.Stock[shard.Source] {
+				return &shard
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package optimism
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/shardmerge/dm/dm/internal/merge"
+	"github.com/shardmerge/dm/dm/internal/schema"
+)
+
+// Plan is a decision that takes effect once its statements have run on the target. A lock has one
+// at a time, and decides nothing else meanwhile.
+type Plan struct {
+	ID         string             `json:"id"`
+	Statements []schema.Statement `json:"statements"`
+	Target     *merge.Target      `json:"target"`
+	Releases   map[int]Release    `json:"releases"`
+	// Ruled is set if the plan carries out the last ruling in the lock's history.
+	Ruled bool `json:"ruled,omitempty"`
+	// Clears is set if every difference that remains afterwards is waived.
+	Clears bool `json:"clears,omitempty"`
+	// Revokes is set if shards that are flowing would write wrongly to the changed table. Their
+	// workers must be fenced off before the statements run, and enrol again after.
+	Revokes bool `json:"revokes,omitempty"`
+}
+
+// Release is what becomes of a held group.
+type Release struct {
+	Form   *merge.Form `json:"form"`
+	Ruling Action      `json:"ruling,omitempty"`
+}
+
+func (l *Lock) judge() judge { return judge{l, l.activeGroups()} }
+
+// settle releases every group that can go on, and tells the rest to wait.
+func (l *Lock) settle() {
+	for l.unsettled && l.head.Plan == nil {
+		j := l.judge()
+		if plan := j.next(); plan != nil {
+			l.begin(plan)
+			continue
+		}
+		l.unsettled = false
+		for _, g := range j.groups {
+			if g.held() && g.Stage == ConflictPending {
+				g.Stage = ConflictSkipWaitRedirect
+				if j.contradicts(g) {
+					g.Stage = ConflictDetected
+				}
+				l.touch(g)
+				l.changed.answerAll(g)
+			}
+		}
+	}
+}
+
+func (l *Lock) begin(plan *Plan) {
+	if len(plan.Statements) == 0 {
+		target := l.head.Target
+		if plan.Target.NextID != target.NextID || !slices.Equal(plan.Target.IDs, target.IDs) {
+			target = plan.Target
+		}
+		l.conclude(plan, target)
+		return
+	}
+	for _, f := range l.judge().foresee(plan) {
+		if !f.group.held() {
+			remapped := !maps.Equal(f.form.Columns(plan.Target), f.group.Form.Columns(l.head.Target))
+			plan.Revokes = plan.Revokes || plan.Ruled || remapped
+		}
+	}
+	l.head.Plans++
+	plan.ID = l.head.Epoch + "-" + strconv.Itoa(l.head.Plans)
+	l.head.Plan, l.changed.head = plan, true
+	l.setTarget(l.head.Target.Spending(plan.Target))
+	l.reindex()
+}
+
+func (l *Lock) conclude(plan *Plan, target *merge.Target) {
+	l.setTarget(target)
+	for id, release := range plan.Releases {
+		if g := l.groups[id]; g != nil {
+			l.release(g, release)
+		}
+	}
+	if plan.Clears {
+		for _, g := range l.activeGroups() {
+			if g.Form != nil {
+				g.Form = g.Form.WaiveAll(target)
+				l.touch(g)
+			}
+		}
+	}
+	l.reconcile()
+	l.unsettled = true
+}
+
+// Plan returns the DDL that must run on the target now, if any.
+func (l *Lock) Plan() *Plan { return l.head.Plan }
+
+// Finish reports that the plan's statements have run, and how the target table looks now.
+func (l *Lock) Finish(actual *schema.Table) {
+	plan := l.endPlan(outcomeRan)
+	l.conclude(plan, plan.Target.Spending(l.head.Target).Observe(actual, nil, nil))
+	l.settle()
+}
+
+// Fail reports that the target refused the plan's statement with the given index. The shards stay
+// held, with the target's error, and a ruling behind the plan is void.
+func (l *Lock) Fail(index int, refusal string, actual *schema.Table) {
+	plan := l.endPlan(outcomeVoid + refusal)
+	var renames [][2]string
+	for _, statement := range plan.Statements[:index] {
+		renames = append(renames, statement.Renames...)
+	}
+	l.setTarget(l.head.Target.Observe(actual, renames, nil))
+	for id, release := range plan.Releases {
+		if g := l.groups[id]; g != nil && release.Ruling != Skip {
+			g.Refusal, g.Stuck = refusal, g.Stuck || !plan.Ruled
+			l.touch(g)
+			l.changed.answerAll(g)
+		}
+	}
+	l.reconcile()
+	l.unsettled = true
+	l.settle()
+}
+
+func (l *Lock) endPlan(outcome string) *Plan {
+	plan := l.head.Plan
+	l.head.Plan, l.changed.head = nil, true
+	if plan.Ruled {
+		l.head.History[len(l.head.History)-1].Outcome = outcome
+	}
+	return plan
+}

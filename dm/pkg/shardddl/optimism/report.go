@@ -1,0 +1,210 @@
+package optimism
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/shardmerge/dm/dm/internal/merge"
+	"github.com/shardmerge/dm/dm/internal/schema"
+)
+
+// listedShards is how many shards a message names before it counts the rest.
+const listedShards = 5
+
+// GroupReport describes shards that are in one state.
+type GroupReport struct {
+	Shards []Shard
+	// Differences compares the schema with which the shards' rows flow to the target.
+	Differences []merge.Difference
+	// Hold is nil unless the shards stand before a DDL.
+	Hold *Hold
+}
+
+// Hold says why shards stand before a DDL.
+type Hold struct {
+	Stage ConflictStage
+	// Obstacles compares the schema after the DDL to the target, where it matters.
+	Obstacles []merge.Difference
+	// WaitingFor says what would release the shards without an operator.
+	WaitingFor string
+	// Refusal is the target's error, if it has refused the DDL.
+	Refusal string
+	// Ahead counts the DDLs known to follow.
+	Ahead int
+}
+
+// Reason sums the hold up in a sentence.
+func (h *Hold) Reason() string {
+	parts := make([]string, 0, len(h.Obstacles)+2)
+	for _, obstacle := range h.Obstacles {
+		parts = append(parts, obstacle.String())
+	}
+	if h.Refusal != "" {
+		parts = append(parts, "the target refused the DDL: "+h.Refusal)
+	}
+	return strings.Join(append(parts, "waiting for "+h.WaitingFor), "; ")
+}
+
+// Report describes the shards of the running sources, grouped by state.
+func (l *Lock) Report() []GroupReport {
+	j := l.judge()
+	var reports []GroupReport
+	seen := map[string]int{}
+	for _, g := range j.groups {
+		shards := l.runningShards(g)
+		state := g.state() + g.Refusal
+		if at, twin := seen[state]; twin && !g.held() {
+			reports[at].Shards = append(reports[at].Shards, shards...)
+			slices.SortFunc(reports[at].Shards, Shard.Compare)
+			continue
+		}
+		seen[state] = len(reports)
+		report := GroupReport{Shards: shards}
+		if g.Form != nil {
+			report.Differences = g.Form.Differences(l.head.Target)
+		}
+		if g.held() {
+			report.Hold = j.hold(g)
+		}
+		reports = append(reports, report)
+	}
+	return reports
+}
+
+// Obstacles says why a shard stands before its DDL, in time independent of the number of shards.
+func (l *Lock) Obstacles(shard Shard) []merge.Difference {
+	if !l.Has(shard) || !l.groupOf(shard).held() {
+		return nil
+	}
+	h, stopped := l.judge().obstacles(l.groupOf(shard))
+	return h.trial.Describe(h.moves[0], stopped)
+}
+
+func (j judge) hold(g *Group) *Hold {
+	h, stopped := j.obstacles(g)
+	hold := &Hold{Stage: g.Stage, Obstacles: h.trial.Describe(h.moves[0], stopped), Refusal: g.Refusal, Ahead: len(g.Steps) - 1}
+	var awaited []Shard
+	for _, other := range j.without([]*Group{g}) {
+		form := other.Form
+		if other.held() {
+			form = stepOf(h.trial, other).Form
+		}
+		if form.Lacks(h.moves[0], stopped) {
+			awaited = append(awaited, j.runningShards(other)...)
+		}
+	}
+	slices.SortFunc(awaited, Shard.Compare)
+	switch {
+	case j.head.Plan != nil:
+		hold.WaitingFor = "the target to finish " + j.head.Plan.Statements[0].SQL
+	case g.Stuck:
+		hold.WaitingFor = "a repair of the target followed by resume-task, or a ruling"
+	case len(h.contested) == 0 && len(j.sources.Awaited) > 0:
+		hold.WaitingFor = "source " + strings.Join(j.sources.Awaited, ", ") + " to start replicating"
+	case len(awaited) > 0:
+		hold.WaitingFor = Summarise(awaited, listedShards) + " to make the same change, or this shard to undo it"
+	default:
+		hold.WaitingFor = "this shard to undo the change, or a ruling"
+	}
+	return hold
+}
+
+func (l *Lock) runningShards(g *Group) []Shard {
+	return slices.DeleteFunc(g.sortedShards(), func(shard Shard) bool { return !l.sources.Running[shard.Source] })
+}
+
+// HeldShards is the lock's conflict table: the shards that an unlock can rule on.
+func (l *Lock) HeldShards() []Shard {
+	var held []Shard
+	for _, g := range l.activeGroups() {
+		if g.held() && g.Stage.Held() {
+			held = append(held, l.runningShards(g)...)
+		}
+	}
+	slices.SortFunc(held, Shard.Compare)
+	return held
+}
+
+// Holds reports whether any shard stands before a DDL.
+func (l *Lock) Holds() bool { return slices.ContainsFunc(l.activeGroups(), (*Group).held) }
+
+// Listed reports whether a shard is held or differs from the target beyond its waivers.
+func (l *Lock) Listed() bool {
+	return l.Holds() || slices.ContainsFunc(formsOf(l.activeGroups()), func(form *merge.Form) bool {
+		return slices.ContainsFunc(form.Differences(l.head.Target), func(d merge.Difference) bool { return !d.Waived })
+	})
+}
+
+// Forecast says what would become of a DDL.
+type Forecast struct {
+	Stage      ConflictStage
+	Hold       *Hold
+	Statements []schema.Statement
+	// Heals is set if the shard is held now, and the step would release it.
+	Heals bool
+}
+
+// Latest returns a shard's schema after all the DDL that is known of it.
+func (l *Lock) Latest(shard Shard) *schema.Table {
+	if g := l.groupOf(shard); g.held() {
+		return g.Steps[len(g.Steps)-1].After
+	}
+	return l.Schema(shard)
+}
+
+// Forecast judges a step as the shard's next after those that are known, and changes nothing.
+func (l *Lock) Forecast(shard Shard, step merge.Step) Forecast {
+	j, own := l.judge(), l.groupOf(shard)
+	rest := &Group{ID: own.ID, Form: own.Form, Steps: own.Steps, Stage: own.Stage, Stuck: own.Stuck, shards: map[Shard]struct{}{}}
+	for _, other := range l.runningShards(own) {
+		if other != shard {
+			rest.shards[other] = struct{}{}
+		}
+	}
+	g := &Group{ID: l.head.NextGroup, Form: own.Form, Steps: append(slices.Clip(own.Steps), step), Stuck: own.Stuck, shards: map[Shard]struct{}{shard: {}}}
+	j.groups = append(j.without([]*Group{own}), g)
+	if len(rest.shards) > 0 {
+		j.groups = append(j.groups, rest)
+	}
+	if plan := j.next(); plan != nil && plan.Releases[g.ID].Form != nil {
+		return Forecast{Stage: ConflictNone, Statements: plan.Statements, Heals: own.held()}
+	}
+	if g.Stage = ConflictSkipWaitRedirect; j.contradicts(g) {
+		g.Stage = ConflictDetected
+	}
+	return Forecast{Stage: g.Stage, Hold: j.hold(g)}
+}
+
+// Summarise names the first few shards and counts the rest.
+func Summarise(shards []Shard, limit int) string {
+	names := make([]string, 0, limit)
+	for _, shard := range shards[:min(len(shards), limit)] {
+		names = append(names, shard.String())
+	}
+	if rest := len(shards) - len(names); rest > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), rest)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Command returns the unlock that rules on the shard's held DDL, ready for a shell.
+func (l *Lock) Command(shard Shard, action Action) string {
+	return fmt.Sprintf("dmctl shard-ddl-lock unlock %s --action %s -s %s -d %s -t %s --at %s", shellWord(l.ID()), action,
+		shellWord(shard.Source), shellWord(shard.Schema), shellWord(shard.Table), shellWord(l.Member(shard).At))
+}
+
+// ForceCommand returns the unlock that rules on every held DDL, ready for a shell.
+func (l *Lock) ForceCommand() string {
+	return "dmctl shard-ddl-lock unlock " + shellWord(l.ID()) + " --force-remove"
+}
+
+var plainWord = regexp.MustCompile(`^[\w.:/-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
