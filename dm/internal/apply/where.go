@@ -1,12 +1,19 @@
 package apply
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/shardmerge/dm/dm/internal/row"
 	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sqltext"
 )
+
+// rankedNumbers is how many of a document's numbers are compared by type.
+const rankedNumbers = 64
 
 // where writes the clauses that find one row, by the key if there is one, or else by all its values.
 // Where several rows can match, some may be other shards', so it takes the one that is most alike.
@@ -30,6 +37,9 @@ func (t *text) where(p *Plan, r row.Row, find []*column) {
 		t.add(joint, "((")
 		t.identical(c, r)
 		t.add(") IS TRUE)")
+		if familyOf(c.target) == jsonFamily && r[c.position].Kind != row.Null {
+			t.rankTypes(c, r)
+		}
 		joint = "+"
 	}
 	// The shard's own rows have the default in a column that it lacks.
@@ -43,6 +53,47 @@ func (t *text) where(p *Plan, r row.Row, find []*column) {
 		t.add(" DESC")
 	}
 	t.add(" LIMIT 1")
+}
+
+// rankTypes adds the terms that tell documents of one text apart: a date from a string, and on TiDB,
+// which prints them alike, 3.0 from 3.
+func (t *text) rankTypes(c *column, r row.Row) {
+	t.add("+(", c.quoted, "<=>CAST(")
+	t.value(c, r)
+	t.add(" AS JSON))")
+	if !t.tidb || r[c.position].Kind != row.JSON {
+		return
+	}
+	decoder := json.NewDecoder(strings.NewReader(r[c.position].Text))
+	decoder.UseNumber()
+	var document any
+	if decoder.Decode(&document) != nil {
+		return
+	}
+	left := rankedNumbers
+	var walk func(path string, node any)
+	walk = func(path string, node any) {
+		switch node := node.(type) {
+		case map[string]any:
+			for _, name := range slices.Sorted(maps.Keys(node)) {
+				quoted, _ := json.Marshal(name)
+				walk(path+"."+string(quoted), node[name])
+			}
+		case []any:
+			for i, element := range node {
+				walk(path+"["+strconv.Itoa(i)+"]", element)
+			}
+		case json.Number:
+			if left--; left >= 0 {
+				sign := "-"
+				if strings.ContainsAny(node.String(), ".eE") {
+					sign = "+"
+				}
+				t.add(sign, "(JSON_TYPE(JSON_EXTRACT(", c.quoted, ",", sqltext.String(path), "))<=>'DOUBLE')")
+			}
+		}
+	}
+	walk("$", document)
 }
 
 func constantDefault(c *schema.Column) (string, bool) {
@@ -64,7 +115,9 @@ func (t *text) equal(c *column, r row.Row) {
 	switch family := familyOf(c.target); {
 	case r[c.position].Kind == row.Null:
 	case family == textFamily:
-		t.equalKey([]*column{c}, r)
+		// Given a plain =, TiDB would put the literal for the column in the exact comparison too.
+		t.add(c.quoted, "<=>")
+		t.value(c, r)
 		t.add(" AND ")
 	case family == jsonFamily:
 		// A document that was copied as text may differ from the binlog's in its types or in its text.

@@ -24,13 +24,17 @@ func marked(column, token string) string {
 
 // inProcessList reports whether a server is working on the attempt's packet.
 func (j *Journal) inProcessList(ctx context.Context, token string) (bool, error) {
-	query := "SELECT (SELECT COUNT(*) FROM information_schema.processlist WHERE " + marked("info", token) + ")"
+	list, count := "processlist", 0
 	if j.db.TiDB {
-		// The cluster's list is empty, with no error, where the status port is closed.
-		query += " + (SELECT COUNT(*) FROM information_schema.cluster_processlist WHERE " + marked("info", token) + ")"
+		// The cluster's list goes through the status port, and hangs on a lone server that has none.
+		if err := j.db.QueryRowContext(ctx, "SELECT COUNT(*) FROM information_schema.tidb_servers_info").Scan(&count); err != nil {
+			return false, err
+		}
+		if count > 1 {
+			list = "cluster_processlist"
+		}
 	}
-	var count int
-	err := j.db.QueryRowContext(ctx, query).Scan(&count)
+	err := j.db.QueryRowContext(ctx, "SELECT COUNT(*) FROM information_schema."+list+" WHERE "+marked("info", token)).Scan(&count)
 	return count > 0, err
 }
 
@@ -45,11 +49,10 @@ const (
 )
 
 func (j *Journal) job(ctx context.Context, token string) (jobState, error) {
-	// A job with several changes has a row for each, which is "done" or "cancelled" before the job is.
-	query := fmt.Sprintf(`SELECT COALESCE(MAX(state), %d) FROM (
-		SELECT CASE WHEN MAX(state = 'synced') THEN %d WHEN MIN(state IN ('cancelled', 'rollback done')) THEN %d ELSE %d END AS state
-		FROM information_schema.ddl_jobs WHERE %s AND job_type NOT LIKE '%%subjob%%' GROUP BY job_id) AS jobs`,
-		noJob, jobDone, jobFailed, jobRunning, marked("query", token))
+	// A job with several changes has a further row for each, which may end before the job does.
+	query := fmt.Sprintf(`SELECT COALESCE(MAX(CASE WHEN state = 'synced' THEN %d WHEN state IN ('cancelled', 'rollback done') THEN %d ELSE %d END), %d)
+		FROM information_schema.ddl_jobs WHERE %s AND job_type NOT LIKE '%%subjob%%'`,
+		jobDone, jobFailed, jobRunning, noJob, marked("query", token))
 	var state jobState
 	err := j.db.QueryRowContext(ctx, query).Scan(&state)
 	return state, err

@@ -109,7 +109,7 @@ func (j *Journal) Forget(ctx context.Context, ids ...string) error {
 		for i, id := range some {
 			keys[i] = digest(id)
 		}
-		if err := fence.Retry(ctx, func() error { return j.remove(ctx, "e.entry IN ("+strings.Join(keys, ",")+")") }); err != nil {
+		if err := fence.Retry(ctx, func() error { return j.remove(ctx, "entry IN ("+strings.Join(keys, ",")+")") }); err != nil {
 			return j.explain(err)
 		}
 	}

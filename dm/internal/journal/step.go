@@ -38,7 +38,7 @@ func (j *Journal) advance(ctx context.Context, id string, statements []Statement
 		}
 		var refusal *Refusal
 		if errors.As(err, &refusal) {
-			forget := func() error { return j.remove(ctx, "e.entry = "+e.key+" AND e.token = "+sqltext.String(e.token)) }
+			forget := func() error { return j.remove(ctx, "entry = "+e.key+" AND token = "+sqltext.String(e.token)) }
 			// A passing failure leaves the entry claimed, to be run and refused again.
 			if lost := fence.Retry(ctx, forget); lost != nil {
 				return lost

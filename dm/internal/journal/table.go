@@ -116,7 +116,11 @@ func (j *Journal) finishStep(e *entry, token string) string {
 
 // remove deletes the entries that meet the condition.
 func (j *Journal) remove(ctx context.Context, condition string) error {
-	query := fmt.Sprintf("DELETE e FROM %s WHERE %s; SELECT 1 FROM %s AS c WHERE %s", j.ours(), condition, j.table, j.held())
+	// MySQL deletes through a join only with a default database, and reads the table that it deletes
+	// from only through a derived table.
+	held := fmt.Sprintf("FROM %s AS c WHERE %s", j.table, j.held())
+	query := fmt.Sprintf("DELETE FROM %s WHERE scope = %s AND %s AND (SELECT n FROM (SELECT COUNT(*) AS n %s) AS held) = 1; SELECT 1 %[4]s",
+		j.table, digest(j.scope), condition, held)
 	return j.orFenced(j.db.QueryRowContext(ctx, query).Scan(new(int)))
 }
 
