@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -43,8 +42,8 @@ func ask[Request any, Reply reply](a *app, cmd *cobra.Command, m method[Request,
 	return a.printReply(answer)
 }
 
-// withMaster runs use on the first master that can be reached and knows a leader. It moves on to
-// the next only when the request cannot have taken effect, since few requests are safe to repeat.
+// withMaster runs use on the first master that can be reached and knows a leader. Few requests
+// are safe to repeat, so it finds that master with a harmless call and then runs use only once.
 func (a *app) withMaster(cmd *cobra.Command, timeout time.Duration, use func(context.Context, pb.MasterClient) error) error {
 	e, err := a.settings.resolve()
 	if err != nil {
@@ -60,16 +59,21 @@ func (a *app) withMaster(cmd *cobra.Command, timeout time.Duration, use func(con
 	defer cancel()
 
 	var failures []string
-	for _, addr := range e.addrs {
+	for i, addr := range e.addrs {
 		conn, err := dial(ctx, addr, transport)
-		if err == nil {
-			err = use(ctx, pb.NewMasterClient(conn))
-			_ = conn.Close()
-			if !leaderless(err) {
-				return explainCall(cmd, addr, err)
+		if err != nil {
+			failures = append(failures, addr+": "+err.Error())
+			continue
+		}
+		defer conn.Close()
+		master := pb.NewMasterClient(conn)
+		if i < len(e.addrs)-1 {
+			if _, err := master.ListMember(ctx, &pb.ListMemberRequest{Leader: true}); err != nil {
+				failures = append(failures, addr+": "+status.Convert(err).Message())
+				continue
 			}
 		}
-		failures = append(failures, addr+": "+status.Convert(err).Message())
+		return explainCall(cmd, addr, use(ctx, master))
 	}
 	return dmerr.NoLeader.Wrap(errors.New(strings.Join(failures, "; ")), "no master answers for the cluster").
 		Fix("Check --master-addr, that a majority of the masters runs, and that --ssl-ca, --ssl-cert and --ssl-key are given exactly if they use TLS.")
@@ -83,13 +87,12 @@ func dial(ctx context.Context, addr string, transport credentials.TransportCrede
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 }
 
-func leaderless(err error) bool {
-	return err != nil && strings.Contains(err.Error(), fmt.Sprintf("[code=%d:", dmerr.NoLeader.Code))
-}
-
 func explainCall(cmd *cobra.Command, addr string, err error) error {
 	const uncertain = "The request may have taken effect: look at `dmctl query-status` before you repeat it."
 	cause := errors.New(status.Convert(err).Message())
+	if strings.HasPrefix(cause.Error(), "[code=") {
+		return cause // The master has given a remedy of its own.
+	}
 	switch status.Code(err) {
 	case codes.OK:
 		return nil

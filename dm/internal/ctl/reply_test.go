@@ -132,15 +132,18 @@ func TestSeveralMasters(t *testing.T) {
 	port, err := proc.FreePort()
 	require.NoError(t, err)
 	down := proc.Loopback(port)
-	leaderless := startMaster(t, script{"OperateTask": dmerr.NoLeader.New("no leader")}, nil)
-	dying := startMaster(t, script{"OperateTask": status.Error(codes.Unavailable, "connection reset")}, nil)
+	noLeader := dmerr.NoLeader.New("no leader").Fix("Wait.")
+	leaderless := startMaster(t, script{"ListMember": noLeader, "OperateTask": noLeader}, nil)
+	dying := startMaster(t, script{"ListMember": agreeing["ListMember"], "OperateTask": status.Error(codes.Unavailable, "connection reset")}, nil)
 	leader := startMaster(t, agreeing, nil)
 
 	got := dmctl(t, "stop-task", "t", "--master-addr", dying.addr+","+leader.addr)
 	require.Contains(t, got.stderr, "may have taken effect")
 	require.Empty(t, leader.received())
 
-	got = dmctl(t, "stop-task", "t", "--master-addr", down+","+leaderless.addr)
+	require.Equal(t, "Error: "+noLeader.Error()+"\n", leaderless.run(t, "stop-task t").stderr)
+
+	got = dmctl(t, "stop-task", "t", "--master-addr", leaderless.addr+","+down)
 	require.Equal(t, 1, got.exit)
 	require.Contains(t, got.stderr, down)
 	require.Contains(t, got.stderr, leaderless.addr)
