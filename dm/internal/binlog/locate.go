@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/binlog/gtid"
@@ -17,6 +18,15 @@ var errFound = errors.New("found")
 // At returns the location at a file and offset, with the exact GTID set if the server has one. It
 // reads the file up to there, and fails unless a transaction can start at that offset.
 func (s Source) At(ctx context.Context, file string, offset uint64) (Location, error) {
+	return s.at(ctx, file, offset, false)
+}
+
+// Around is At, except that an offset inside a transaction gives that transaction's start.
+func (s Source) Around(ctx context.Context, file string, offset uint64) (Location, error) {
+	return s.at(ctx, file, offset, true)
+}
+
+func (s Source) at(ctx context.Context, file string, offset uint64, around bool) (Location, error) {
 	want := NewLocation(0, file, max(offset, firstOffset), "")
 	var previous, found Location
 	hasSet := false
@@ -40,6 +50,9 @@ func (s Source) At(ctx context.Context, file string, offset uint64) (Location, e
 	case end.Offset < want.Offset:
 		return Location{}, pastEnd(want, end)
 	case end.Offset > want.Offset && previous.Offset != want.Offset && want.Offset != firstOffset:
+		if around {
+			return previous, nil
+		}
 		return Location{}, insideTransaction(want, fmt.Sprintf("%d, where that transaction starts, or to %d, where it ends", previous.Offset, end.Offset))
 	default:
 		found = end
@@ -114,6 +127,24 @@ func (s Source) AtTime(ctx context.Context, t time.Time) (Location, error) {
 		}
 	}
 	return s.scanUntil(ctx, file, func(_ gtid.ID, ran uint32) bool { return int64(ran) >= t.Unix() })
+}
+
+// AtClock is AtTime for a time as an operator writes it: in RFC 3339, or in the server's time zone.
+func (s Source) AtClock(ctx context.Context, text string) (Location, error) {
+	if t, err := time.Parse(time.RFC3339, text); err == nil {
+		return s.AtTime(ctx, t)
+	}
+	local, err := time.Parse(time.DateTime, strings.Replace(text, "T", " ", 1))
+	if err != nil {
+		return Location{}, dmerr.BadRequest.New("--start-time %q is not a time", text).
+			Fix("Write it as 2006-01-02 15:04:05, in the upstream's time zone.")
+	}
+	var seconds float64
+	if err := s.DB.QueryRowContext(ctx, "SELECT UNIX_TIMESTAMP(CONVERT_TZ(?, @@global.time_zone, '+00:00'))",
+		local.Format(time.DateTime)).Scan(&seconds); err != nil {
+		return Location{}, fmt.Errorf("reading %s in the time zone of %s: %w", text, s.Config.Addr(), err)
+	}
+	return s.AtTime(ctx, time.Unix(int64(seconds), 0))
 }
 
 // lastFile returns the newest file whose opening is early enough, or "", and the oldest of all.

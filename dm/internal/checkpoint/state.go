@@ -21,9 +21,6 @@ type Source struct {
 	Databases map[string]string `json:"databases,omitempty"`
 	// SafeUntil is the end of the stretch that a stock worker may have applied without a record.
 	SafeUntil binlog.Point `json:"safe-until,omitzero"`
-	// Lower is the position in the global row of stock's table as we last wrote it. Another value
-	// there means that a stock worker has run since.
-	Lower string `json:"lower"`
 	// Started is the --start-time that has been honoured.
 	Started string `json:"started,omitempty"`
 	// Repairs holds the operator's changes to binlog statements, by position.
@@ -55,8 +52,8 @@ type Shard struct {
 	Ghosts map[string][]Statement `json:"ghosts,omitempty"`
 	// Since is when the shard was stopped, while it is.
 	Since time.Time `json:"since,omitzero"`
-	// StockEnd is the offset, in the cursor's file, up to which a stock worker has applied the shard.
-	StockEnd uint64 `json:"stock-end,omitempty"`
+	// StockEnd is how far a stock worker had applied the shard: Txn holds the end of its last event.
+	StockEnd binlog.Point `json:"stock-end,omitzero"`
 }
 
 // Statement is upstream SQL with what is needed to parse it again.

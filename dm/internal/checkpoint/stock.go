@@ -43,12 +43,12 @@ func (u *Update) StockShard(name schema.Name, applied binlog.Location, table *sc
 func (u *Update) putStock(name schema.Name, at binlog.Location, tableInfo string) {
 	u.stockRows = append(u.stockRows, fmt.Sprintf("(%s,%s,%s,%s,%d,%s,'',0,'',%s,%t)",
 		schema.Literal(u.tables.Source), schema.Literal(name.Schema), schema.Literal(name.Table),
-		schema.Literal(at.File), StockOffset(at), schema.Literal(at.GTID()), tableInfo, name.Schema == ""))
+		schema.Literal(at.File), stockOffset(at), schema.Literal(at.GTID()), tableInfo, name.Schema == ""))
 }
 
-// StockOffset returns a location's offset as stock's table holds it. One that its column cannot
+// stockOffset returns a location's offset as stock's table holds it. One that its column cannot
 // hold becomes the start of the file, which is still a lower bound.
-func StockOffset(at binlog.Location) uint64 {
+func stockOffset(at binlog.Location) uint64 {
 	const firstEvent = 4
 	if at.Offset >= 1<<32 {
 		return firstEvent
@@ -73,17 +73,17 @@ type StockShard struct {
 
 // ReadStock returns the source's rows in stock's table, or nil if there is no such table.
 func (t Tables) ReadStock(ctx context.Context, db *dbconn.TargetDB) (*Stock, error) {
-	return t.readStock(ctx, db, "")
+	return t.readStock(ctx, db, "table_info")
 }
 
-// ReadStockGlobal is ReadStock without the shards.
-func (t Tables) ReadStockGlobal(ctx context.Context, db *dbconn.TargetDB) (*Stock, error) {
-	return t.readStock(ctx, db, " AND cp_schema = ''")
+// ReadStockPositions is ReadStock without the schemas.
+func (t Tables) ReadStockPositions(ctx context.Context, db *dbconn.TargetDB) (*Stock, error) {
+	return t.readStock(ctx, db, "'null'")
 }
 
-func (t Tables) readStock(ctx context.Context, db *dbconn.TargetDB, condition string) (*Stock, error) {
+func (t Tables) readStock(ctx context.Context, db *dbconn.TargetDB, infoColumn string) (*Stock, error) {
 	rows, err := db.QueryContext(ctx, `SELECT cp_schema, cp_table, binlog_name, binlog_pos, binlog_gtid,
-		exit_safe_binlog_name, exit_safe_binlog_pos, table_info FROM `+t.stock().String()+" WHERE id = "+schema.Literal(t.Source)+condition)
+		exit_safe_binlog_name, exit_safe_binlog_pos, `+infoColumn+" FROM "+t.stock().String()+" WHERE id = "+schema.Literal(t.Source))
 	if fence.NoTable(err) {
 		return nil, nil
 	}
@@ -104,7 +104,10 @@ func (t Tables) readStock(ctx context.Context, db *dbconn.TargetDB, condition st
 		switch {
 		case name.Schema == "":
 			stock.Global, stock.SafeUntil = at, binlog.NewLocation(0, safeFile.String, safeOffset.V, "")
-		case name.Table != "" && string(info) != "null":
+		case name.Table == "":
+		case string(info) == "null":
+			stock.Shards[name] = StockShard{At: at}
+		default:
 			table, err := schema.FromTableInfo(info)
 			if err != nil {
 				return nil, dmerr.StoredState.Wrap(err, "cannot read the schema of %s in %s", name, t.stock()).

@@ -31,7 +31,7 @@ type coordinator struct {
 	tasks      map[string]*task
 
 	touched map[*lock]struct{}
-	writes  writes
+	writes  store.Batch
 	// stored holds what is to happen once the pending writes are in etcd.
 	stored []func()
 

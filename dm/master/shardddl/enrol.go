@@ -28,7 +28,7 @@ func (c *coordinator) onRoster(kv *mvccpb.KeyValue, receipted string) {
 	parts, err := store.Parts(shardwire.RosterPrefix, string(kv.Key))
 	roster, decodeErr := store.Decode[shardwire.Roster](kv)
 	if err != nil || decodeErr != nil || len(parts) != 2 || c.source(parts[0], parts[1]) == nil {
-		c.writes.deleteAt(string(kv.Key), kv.ModRevision)
+		c.writes.DeleteAt(string(kv.Key), kv.ModRevision)
 		return
 	}
 	t, s := c.tasks[parts[0]], c.source(parts[0], parts[1])
@@ -156,12 +156,12 @@ func (c *coordinator) sendReceipts(t *task) {
 				if shard.Source == s.id {
 					op := l.operation(shard, optimism.ConflictNone)
 					op.Answer = &shardwire.Answer{Run: s.run, Columns: columns}
-					c.writes.put(shardwire.OperationKey(t.name, s.id, shard.Name), op)
+					c.writes.Put(shardwire.OperationKey(t.name, s.id, shard.Name), op)
 					l.answered[shard] = struct{}{}
 				}
 			}
 		}
-		c.writes.put(shardwire.ReceiptKey(t.name, s.id), shardwire.Roster{Run: s.run})
+		c.writes.Put(shardwire.ReceiptKey(t.name, s.id), shardwire.Roster{Run: s.run})
 	}
 }
 

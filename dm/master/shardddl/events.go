@@ -154,7 +154,7 @@ func (c *coordinator) onInfo(q question) {
 }
 
 // discard deletes an info, unless its worker has put another since.
-func (c *coordinator) discard(q question) { c.writes.deleteAt(q.key, q.revision) }
+func (c *coordinator) discard(q question) { c.writes.DeleteAt(q.key, q.revision) }
 
 func (c *coordinator) onQuestion(s *source, q question) {
 	t, shard, asked := c.tasks[q.Task], q.Shard(), q.Question
@@ -167,21 +167,36 @@ func (c *coordinator) onQuestion(s *source, q question) {
 		}
 	}
 	switch {
-	case l == nil, asked.Kind != shardwire.Create && !l.Has(shard):
-		c.discard(q)
-	case asked.Kind == shardwire.Leave:
-		c.touch(l).Leave(shard)
-		delete(l.questions, shard)
-		c.discard(q)
-		c.writes.delete(shardwire.OperationKey(q.Task, q.Source, shard.Name))
-	case asked.Kind == shardwire.Probe && !l.Head().Shared && len(t.describeSources().Awaited) > 0:
-		s.deferred[shard.Name] = q
 	case asked.Kind == shardwire.Probe:
-		c.answer(l, &q, optimism.ConflictNone)
-	case len(asked.Steps) == 0:
+		c.onProbe(s, l, q)
+	case asked.Kind == shardwire.Leave:
+		if l != nil {
+			c.touch(l).Leave(shard)
+			delete(l.questions, shard)
+		}
+		c.discard(q)
+		c.writes.Delete(shardwire.OperationKey(q.Task, q.Source, shard.Name))
+	case l == nil, len(asked.Steps) == 0:
 		c.discard(q)
 	default:
 		c.announce(l, q, optimism.DDL{At: asked.At, Text: q.DDLs, Before: asked.Before, Steps: asked.Steps, Ends: asked.Ends})
+	}
+}
+
+// onProbe says whether a target holds other shards' rows. That is not known to be false until every
+// source has named its shards. The lock is nil if no shard is known to go there.
+func (c *coordinator) onProbe(s *source, l *lock, q question) {
+	shared := l != nil && (l.Head().Shared || !l.Has(q.Shard()))
+	if !shared && len(c.tasks[q.Task].describeSources().Awaited) > 0 {
+		s.deferred[q.Shard().Name] = q
+		return
+	}
+	op := newOperation(q.Task, q.Target(), q.Shard(), optimism.ConflictNone)
+	op.Answer = &shardwire.Answer{Run: s.run, Kind: shardwire.Probe, At: q.Question.At, Shared: shared}
+	c.writes.Put(shardwire.OperationKey(q.Task, q.Source, q.Shard().Name), op)
+	c.discard(q)
+	if l != nil {
+		l.answered[q.Shard()] = struct{}{}
 	}
 }
 

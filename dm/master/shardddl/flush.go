@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/schema"
 	"github.com/shardmerge/dm/dm/internal/shardwire"
 	"github.com/shardmerge/dm/dm/internal/store"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
@@ -31,12 +32,12 @@ func (l *lock) key(prefix string, parts ...string) string {
 // flush stores what the locks have decided, and only then tells anyone. A lock's decision is one
 // transaction; the answers that follow from it may take several, and a new leader finishes them.
 func (c *coordinator) flush() error {
-	var state writes
+	var state store.Batch
 	locks := slices.SortedFunc(maps.Keys(c.touched), func(a, b *lock) int { return strings.Compare(a.ID(), b.ID()) })
 	clear(c.touched)
 	for _, l := range locks {
 		effects := l.Effects()
-		state.together(func() { l.store(effects, &state) })
+		state.Together(func() { l.store(effects, &state) })
 		for _, shard := range effects.Answers {
 			c.tell(l, shard)
 		}
@@ -44,8 +45,8 @@ func (c *coordinator) flush() error {
 	for _, t := range c.tasks {
 		c.sendReceipts(t)
 	}
-	state.extend(&c.writes)
-	if err := state.commit(c.ctx, c.Store); err != nil {
+	state.Extend(&c.writes)
+	if err := state.Commit(c.ctx, c.Store); err != nil {
 		return err
 	}
 	for _, l := range locks {
@@ -59,29 +60,29 @@ func (c *coordinator) flush() error {
 	return nil
 }
 
-func (l *lock) store(effects optimism.Effects, w *writes) {
+func (l *lock) store(effects optimism.Effects, w *store.Batch) {
 	if l.Obsolete() {
-		w.delete(l.key(headPrefix))
+		w.Delete(l.key(headPrefix))
 		delete(l.task.locks, l.Head().Table)
 	} else if effects.Head != nil {
-		w.put(l.key(headPrefix), effects.Head)
+		w.Put(l.key(headPrefix), effects.Head)
 	}
 	for id, group := range effects.Groups {
 		if group != nil {
-			w.put(l.key(groupPrefix, strconv.Itoa(id)), group)
+			w.Put(l.key(groupPrefix, strconv.Itoa(id)), group)
 			l.storedGroups[id] = struct{}{}
 		}
 	}
 	for shard, member := range effects.Members {
 		if key := l.key(memberPrefix, shard.Source, shard.Schema, shard.Table); member == nil {
-			w.delete(key)
+			w.Delete(key)
 		} else {
-			w.put(key, member)
+			w.Put(key, member)
 		}
 	}
 	for id, group := range effects.Groups {
 		if _, stored := l.storedGroups[id]; stored && group == nil {
-			w.delete(l.key(groupPrefix, strconv.Itoa(id)))
+			w.Delete(l.key(groupPrefix, strconv.Itoa(id)))
 			delete(l.storedGroups, id)
 		}
 	}
@@ -107,7 +108,7 @@ func (c *coordinator) answer(l *lock, q *question, stage optimism.ConflictStage)
 		Run: q.Question.Run, Kind: q.Question.Kind, At: q.Question.At,
 		Columns: l.Columns(shard), Shared: l.Head().Shared, Plans: l.Head().Plans,
 	}
-	c.writes.put(shardwire.OperationKey(q.Task, q.Source, shard.Name), op)
+	c.writes.Put(shardwire.OperationKey(q.Task, q.Source, shard.Name), op)
 	if !stage.Held() && stage != optimism.ConflictResolved {
 		c.discard(*q)
 		delete(l.questions, shard)
@@ -115,11 +116,15 @@ func (c *coordinator) answer(l *lock, q *question, stage optimism.ConflictStage)
 	}
 }
 
-func (l *lock) operation(shard optimism.Shard, stage optimism.ConflictStage) shardwire.Operation {
-	op := shardwire.Operation{
-		ID: l.ID(), Task: l.task.name, Source: shard.Source, UpSchema: shard.Schema, UpTable: shard.Table,
+func newOperation(task string, table schema.Name, shard optimism.Shard, stage optimism.ConflictStage) shardwire.Operation {
+	return shardwire.Operation{
+		ID: optimism.LockID(task, table), Task: task, Source: shard.Source, UpSchema: shard.Schema, UpTable: shard.Table,
 		DDLs: []string{}, Stage: stage, Cols: []string{},
 	}
+}
+
+func (l *lock) operation(shard optimism.Shard, stage optimism.ConflictStage) shardwire.Operation {
+	op := newOperation(l.task.name, l.Head().Table, shard, stage)
 	if stage.Held() {
 		op.Message = l.conflict(shard, stage, texts(l.Obstacles(shard))).Error()
 	}
@@ -144,7 +149,7 @@ func (c *coordinator) sweep() {
 			}
 			for shard := range l.answered {
 				if s := t.sources[shard.Source]; s != nil && !s.stock() {
-					c.writes.delete(shardwire.OperationKey(t.name, shard.Source, shard.Name))
+					c.writes.Delete(shardwire.OperationKey(t.name, shard.Source, shard.Name))
 				}
 			}
 			clear(l.answered)

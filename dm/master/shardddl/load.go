@@ -117,7 +117,7 @@ func (c *coordinator) loadSources(found snapshot) error {
 		if s := c.source(parts[0], parts[1]); s != nil {
 			c.awaitPause(parts[0], s, kv.ModRevision)
 		} else {
-			c.writes.delete(string(kv.Key))
+			c.writes.Delete(string(kv.Key))
 		}
 	})
 }
@@ -145,7 +145,7 @@ func (c *coordinator) loadQuestions(found snapshot) {
 		c.takeUp(q, op)
 	}
 	for _, kv := range operations {
-		c.writes.deleteAt(string(kv.Key), kv.ModRevision)
+		c.writes.DeleteAt(string(kv.Key), kv.ModRevision)
 	}
 }
 
@@ -159,7 +159,7 @@ func (c *coordinator) takeUp(q question, op shardwire.Operation) {
 	switch {
 	case op.Done:
 		c.discard(q)
-		c.writes.delete(shardwire.OperationKey(q.Task, q.Source, shard.Name))
+		c.writes.Delete(shardwire.OperationKey(q.Task, q.Source, shard.Name))
 	case op.Stage == optimism.ConflictPending || s == nil:
 		c.onInfo(q)
 	case q.Question == nil:

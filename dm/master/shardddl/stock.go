@@ -29,7 +29,7 @@ func (c *coordinator) onSourceTables(kv *mvccpb.KeyValue) {
 	tables, err := store.Decode[shardwire.SourceTables](kv)
 	s := c.source(tables.Task, tables.Source)
 	if err != nil || s == nil {
-		c.writes.deleteAt(string(kv.Key), kv.ModRevision)
+		c.writes.DeleteAt(string(kv.Key), kv.ModRevision)
 		return
 	}
 	if tables.Native {
@@ -87,10 +87,9 @@ func (c *coordinator) onStockInfo(s *source, q question) {
 		c.Logger.Warn("cannot follow a stock worker's DDL", zap.Strings("ddls", q.DDLs), zap.Error(err))
 		refusal := dmerr.BadDDL.Wrap(err, "the master cannot follow %s", strings.Join(q.DDLs, "; ")).
 			Fix("Run it on the target by hand and pass it over with `dmctl binlog skip`.")
-		c.writes.put(shardwire.OperationKey(q.Task, q.Source, q.Shard().Name), shardwire.Operation{
-			ID: optimism.LockID(q.Task, q.Target()), Task: q.Task, Source: q.Source, UpSchema: q.UpSchema, UpTable: q.UpTable,
-			DDLs: []string{}, Stage: shardwire.StageError, Message: refusal.Error(), Cols: []string{},
-		})
+		op := newOperation(q.Task, q.Target(), q.Shard(), shardwire.StageError)
+		op.Message = refusal.Error()
+		c.writes.Put(shardwire.OperationKey(q.Task, q.Source, q.Shard().Name), op)
 		c.discard(q)
 	}
 }
@@ -171,7 +170,7 @@ func (c *coordinator) tellStock(l *lock, s *source, shard optimism.Shard, stage 
 		if !stage.Held() && !l.Head().Shared {
 			op.DDLs = append(op.DDLs, unmodelled(q.DDLs)...)
 		}
-		c.writes.put(shardwire.OperationKey(l.task.name, s.id, shard.Name), op)
+		c.writes.Put(shardwire.OperationKey(l.task.name, s.id, shard.Name), op)
 	}
 }
 
@@ -202,7 +201,7 @@ func (c *coordinator) onOperation(kv *mvccpb.KeyValue) {
 	if op, err := store.Decode[shardwire.Operation](kv); s != nil && (err != nil || !op.Done) {
 		return
 	}
-	c.writes.deleteAt(string(kv.Key), kv.ModRevision)
+	c.writes.DeleteAt(string(kv.Key), kv.ModRevision)
 	if s == nil {
 		return
 	}

@@ -1,11 +1,9 @@
-package shardddl
+package store
 
 import (
 	"context"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"github.com/shardmerge/dm/dm/internal/store"
 )
 
 // The bounds of one transaction, within etcd's own defaults.
@@ -14,8 +12,8 @@ const (
 	txnBytes = 1 << 20
 )
 
-// writes collects changes to etcd, in order, and commits them in transactions of bounded size.
-type writes struct {
+// Batch collects changes to etcd, in order, and commits them in transactions of bounded size.
+type Batch struct {
 	list []write
 }
 
@@ -26,22 +24,24 @@ type write struct {
 	glued int
 }
 
-func (w *writes) put(key string, value any) {
-	w.list = append(w.list, write{key: key, op: store.PutJSON(key, value)})
+// Put writes a value as JSON.
+func (w *Batch) Put(key string, value any) {
+	w.list = append(w.list, write{key: key, op: PutJSON(key, value)})
 }
 
-func (w *writes) delete(key string) {
+// Delete deletes a key.
+func (w *Batch) Delete(key string) {
 	w.list = append(w.list, write{key: key, op: clientv3.OpDelete(key)})
 }
 
-// deleteAt deletes a key unless it has been written since the given revision.
-func (w *writes) deleteAt(key string, revision int64) {
+// DeleteAt deletes a key unless it has been written since the given revision.
+func (w *Batch) DeleteAt(key string, revision int64) {
 	unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", revision)
 	w.list = append(w.list, write{key: key, op: clientv3.OpTxn([]clientv3.Cmp{unchanged}, []clientv3.Op{clientv3.OpDelete(key)}, nil)})
 }
 
-// together keeps what add writes in one transaction, if it fits in one.
-func (w *writes) together(add func()) {
+// Together keeps what add writes in one transaction, if it fits in one.
+func (w *Batch) Together(add func()) {
 	first := len(w.list)
 	add()
 	if len(w.list) > first {
@@ -49,12 +49,13 @@ func (w *writes) together(add func()) {
 	}
 }
 
-// extend takes over another's writes.
-func (w *writes) extend(other *writes) {
+// Extend takes over another's writes.
+func (w *Batch) Extend(other *Batch) {
 	w.list, other.list = append(w.list, other.list...), nil
 }
 
-func (w *writes) commit(ctx context.Context, fenced store.Fenced) error {
+// Commit makes the writes and empties the batch. It does nothing if there are none.
+func (w *Batch) Commit(ctx context.Context, fenced Fenced) error {
 	for rest := w.list; len(rest) > 0; {
 		var ops []clientv3.Op
 		keys, size := map[string]bool{}, 0
