@@ -82,6 +82,8 @@ func (r *reader) checkDB(path string, db DB) error {
 		return r.bad(path+".host", "is not a host name or an IP address").Fix("Write the host alone; the port has a key of its own.")
 	case db.Port == 0:
 		return r.bad(path+".port", "is not set").Fix("Give a port from 1 to 65535: MySQL's is usually 3306, TiDB's 4000.")
+	case db.User == "":
+		return r.bad(path+".user", "is not set").Fix("Name the account to connect with.")
 	case strings.Contains(db.User, " password:"):
 		return r.bad(path+".user", "runs on into the next line").Fix("Indent password like user, and put a space after its colon.")
 	}

@@ -137,6 +137,8 @@ func TestTaskRefusals(t *testing.T) {
 		{edit(smallTask, "4000", "65536"), "line 5: target-database.port is 65536"},
 		{edit(smallTask, "4000", "40.5"), "a whole number"},
 		{edit(smallTask, "  port: 4000\n", ""), "line 3: target-database.port is not set"},
+		{edit(smallTask, "  user: root\n", ""), "user is not set"},
+		{smallTask + "expression-filter: {e: {schema: a, table: b, delete-value-expr: " + strings.Repeat("1+", 40_000) + "1}}", "64 KiB"},
 		{edit(smallTask, "0.1", "0.1:4000"), "not a host name"},
 		{edit(smallTask, "  - source-id: s0\n", ""), "lists no source"},
 		{smallTask + "  - source-id: s0", `line 10.*repeats "s0"`},

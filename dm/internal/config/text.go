@@ -20,7 +20,7 @@ const (
 	// MaxValues counts the keys and values of a YAML file once its aliases are expanded.
 	MaxValues = 200_000
 	// MaxExpandedSize counts the bytes of those keys and values.
-	MaxExpandedSize = 16 << 20
+	MaxExpandedSize = 4 << 20
 
 	maxTOMLMarks = 2000
 )

@@ -47,7 +47,7 @@ func syntaxError(what string, err error) error {
 		return dmerr.BadConfig.New("%s has a value that begins with * but names no anchor", what).Fix("Put the value in quotes.")
 	}
 	return dmerr.BadConfig.New("%s is not valid YAML: %s", what, problem).
-		Fix("Indent with spaces, put a space after each colon, and quote values that begin with punctuation such as *.")
+		Fix("Indent with plain spaces (no tabs or no-break spaces), put one after each colon, and quote values that begin with punctuation such as *.")
 }
 
 func tooDeep(what string) error {

@@ -77,7 +77,7 @@ func TestRefusals(t *testing.T) {
 		"id > RAND()":               "function RAND",
 		"id IN (SELECT 1)":          "not supported",
 		"id & 1":                    "not supported",
-		"id = 0x10":                 "the literal",
+		"id = _latin1'1'":           "the literal",
 		"CASE id WHEN 1 THEN 1 END": "not supported",
 		"ABS(id, 1)":                "number of arguments",
 		"id =":                      "not an SQL expression",

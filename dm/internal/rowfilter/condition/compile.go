@@ -18,6 +18,9 @@ import (
 	"github.com/shardmerge/dm/dm/internal/schema"
 )
 
+// MaxLength counts the bytes of one expression.
+const MaxLength = 64 << 10
+
 // Condition is an expression over the columns of one table.
 type Condition struct{ root term }
 
@@ -32,6 +35,9 @@ func Check(text string) error {
 
 // Compile binds an expression to a table. TIMESTAMP columns are read in zone.
 func Compile(text string, table *schema.Table, zone *time.Location) (*Condition, error) {
+	if len(text) > MaxLength {
+		return nil, dmerr.BadConfig.New("an expression is longer than the limit of %d KiB", MaxLength>>10).Fix("Split it into several filters.")
+	}
 	const prefix = "SELECT "
 	statement, err := parser.New().ParseOneStmt(prefix+text, "utf8mb4", literalCollation)
 	if query, ok := statement.(*ast.SelectStmt); err == nil && ok && len(query.Fields.Fields) == 1 {
@@ -162,6 +168,13 @@ func literal(n *driver.ValueExpr) (value, bool) {
 		return value{kind: exact, number: n.GetMysqlDecimal()}, true
 	case types.KindFloat64:
 		return value{kind: approximate, float: n.GetFloat64()}, true
+	case types.KindBinaryLiteral:
+		// 0x61 and b'1100001' are a number beside a number, and text beside text.
+		v := value{kind: text, text: n.GetString()}
+		if number, err := n.GetBinaryLiteral().ToInt(lenient); err == nil {
+			v.number = types.NewDecFromUint(number)
+		}
+		return v, true
 	case types.KindString:
 		return value{kind: text, text: n.GetString()}, n.Type.GetCharset() == "utf8mb4"
 	default:

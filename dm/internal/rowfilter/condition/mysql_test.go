@@ -60,6 +60,7 @@ func expressions() (all []string) {
 		expand("$ $ $", "d;dt;ts", relations, "'2024-02-29';'2024-02-29 12:30:00.5';'2024-03-01 04:00:00';20240229;d;dt"),
 		expand("tm $ $", relations, "'10:00:00';'-01:30:00.5';100000"),
 		expand("y $ 2000", relations),
+		expand("$ $ $", "bt;u;i + 0x31;vb;ci", relations, "b'101';0x32;0x616263"),
 		expand("$ $ $ $ $", "i;de;db", "+;-;*;/;%;DIV", "3;-2;0;0.5;2e0;'2';NULL", "=;<", "0;1;-1;4;0.5;0.3333"),
 		expand("i / 3 * 3 $ i", relations),
 		expand("$ $ LIKE $", texts+";e", ";NOT", `'a%';'%C';'___';'__';'ä_';'1\_\%';'1|_|%' ESCAPE '|';'';NULL`),

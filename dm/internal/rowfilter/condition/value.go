@@ -23,7 +23,7 @@ const (
 
 type value struct {
 	kind kind
-	// number is an exact value. Beside text, it is an ENUM's or SET's value as a number.
+	// number is an exact value. Beside text, it is what an ENUM, SET or hexadecimal literal counts as.
 	number *types.MyDecimal
 	float  float64
 	text   string
@@ -49,7 +49,7 @@ func boolean(b bool) value {
 // decimal returns the value as an exact number, or nil if MySQL computes with it as a double.
 func (v value) decimal() *types.MyDecimal {
 	switch v.kind {
-	case exact:
+	case exact, text:
 		return v.number
 	case datetime:
 		return v.time.ToNumber()
@@ -61,7 +61,7 @@ func (v value) decimal() *types.MyDecimal {
 }
 
 func (v value) double() float64 {
-	number := cmp.Or(v.decimal(), v.number)
+	number := v.decimal()
 	switch {
 	case number != nil:
 		f, _ := strconv.ParseFloat(string(number.ToString()), 64)
@@ -149,7 +149,7 @@ func compare(a, b value) (int, error) {
 
 // comparable is decimal, and also reads a quoted number, which a double could round.
 func (v value) comparable() *types.MyDecimal {
-	if v.kind == text && v.collation == nil {
+	if v.kind == text && v.collation == nil && v.number == nil {
 		if number := new(types.MyDecimal); v.text != "" && strings.Trim(v.text, "-.0123456789") == "" && number.FromString([]byte(v.text)) == nil {
 			return number
 		}
