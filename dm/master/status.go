@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/internal/scheduler"
 	"github.com/shardmerge/dm/dm/internal/store"
@@ -115,7 +114,6 @@ func (s *server) verifyTask(ctx context.Context, request *pb.VerifyTaskRequest, 
 	if err != nil {
 		return err
 	}
-	subtasks = slices.DeleteFunc(subtasks, func(subtask *config.Subtask) bool { return !slices.Contains(selected, subtask.SourceID) })
 	sources, err := s.sourcesOf(ctx, subtasks)
 	if err != nil {
 		return err
@@ -125,7 +123,7 @@ func (s *server) verifyTask(ctx context.Context, request *pb.VerifyTaskRequest, 
 		return err
 	}
 	return verify.Run(ctx, verify.Options{
-		Subtasks: subtasks, Sources: sources, ColumnMaps: columnMaps,
+		Subtasks: subtasks, Sources: sources, Only: selected, ColumnMaps: columnMaps,
 		Status: func(ctx context.Context, source string) (*pb.SubTaskStatus, error) {
 			return s.subtaskStatus(ctx, source, request.Task)
 		},

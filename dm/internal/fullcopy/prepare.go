@@ -109,7 +109,7 @@ func (p *preparer) createDatabases(ctx context.Context) error {
 	for _, name := range slices.Sorted(maps.Keys(origins)) {
 		statement := "CREATE DATABASE IF NOT EXISTS " + schema.Quote(name)
 		if collation := m.Databases[origins[name]]; collation != "" {
-			statement = p.adapt(statement + " CHARACTER SET " + schema.Charset(collation) + " COLLATE " + collation)
+			statement = p.adapt(statement + " " + schema.CollationSQL(collation))
 		}
 		if _, err := p.Target.ExecContext(ctx, statement); err != nil {
 			return p.refused(err, statement)

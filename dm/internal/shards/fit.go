@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+
 	"github.com/shardmerge/dm/dm/internal/schema"
 )
 
@@ -90,7 +92,13 @@ func join(have, need schema.Column) (schema.Column, bool) {
 	if joined, ok := schema.JoinTypes(have.Type, need.Type); ok {
 		types = []schema.Type{have.Type, joined, need.Type}
 	}
-	for _, collation := range []string{have.Collation, need.Collation} {
+	collations := []string{have.Collation, need.Collation}
+	if ClassOf(have) == Text && ClassOf(need) == Text {
+		// The same characters may take more bytes in the other's character set, or be in neither.
+		types = append(types, schema.Type{Code: mysql.TypeMediumBlob}, schema.Type{Code: mysql.TypeLongBlob})
+		collations = append(collations, "utf8mb4_bin")
+	}
+	for _, collation := range collations {
 		for _, typ := range types {
 			wide := have
 			wide.Type, wide.Collation = typ, collation

@@ -32,6 +32,9 @@ import (
 type Options struct {
 	Subtasks []*config.Subtask
 	Sources  map[string]*config.Source
+	// Only, unless empty, limits the run to the tables that these sources feed. Each is still
+	// compared with all its shards.
+	Only []string
 	// ColumnMaps holds, by source and shard, the columns that do not go by name: lower-case shard
 	// column to target column, or to "" if its values are discarded.
 	ColumnMaps map[string]map[schema.Name]map[string]string
@@ -141,6 +144,10 @@ func (r *run) compareAll(ctx context.Context) (*pb.VerifyTaskResponse, error) {
 			return nil, err
 		}
 	}
+
+	maps.DeleteFunc(byTarget, func(_ schema.Name, members []shard) bool {
+		return len(r.Only) > 0 && !slices.ContainsFunc(members, func(s shard) bool { return slices.Contains(r.Only, s.from.subtask.SourceID) })
+	})
 
 	last := &pb.VerifyTaskResponse{Done: true}
 	var notes []string
