@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/shardmerge/dm/dm/internal/schema"
 )
 
 // Clause is one change within an ALTER TABLE.
@@ -49,7 +51,7 @@ func split(specs []*ast.AlterTableSpec) []Clause {
 		case ast.AlterTableAddConstraint:
 			addConstraint(spec.Constraint)
 		case ast.AlterTableOption:
-			if spec.Options[0].Tp == ast.TableOptionCharset && spec.Options[0].UintValue == ast.TableOptionCharsetWithConvertTo {
+			if schema.Converts(spec) {
 				add(true, *spec)
 				collation = nil
 				continue

@@ -150,7 +150,7 @@ func parseOne(t *testing.T, sql string) ddl.Statement {
 }
 
 // TestDiffReplays runs each diff through the model: it must reach the table, change it at every
-// step and keep every column that stores values.
+// step and keep every column that is not generated.
 func TestDiffReplays(t *testing.T) {
 	replayed := 0
 	for seed := range uint64(150) {
@@ -184,7 +184,7 @@ func TestDiffReplays(t *testing.T) {
 		}
 		require.Equal(t, want.After.CreateSQL(subject), got.After.CreateSQL(subject), "seed %d", seed)
 		for i, c := range want.After.Columns {
-			if c.Generated == "" || c.Stored {
+			if c.Generated == "" {
 				require.Equal(t, want.Origin[i], got.Origin[i], "seed %d, column %s", seed, c.Name)
 			}
 		}

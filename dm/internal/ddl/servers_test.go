@@ -5,6 +5,7 @@ package ddl_test
 import (
 	"database/sql"
 	"flag"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -128,7 +129,7 @@ func TestAgainstServers(t *testing.T) {
 			}
 			accepted := 0
 			for seed := range count {
-				t.Run("seed", func(t *testing.T) { accepted += follow(t, newGenerator(seed, portable), mysql, target) })
+				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { accepted += follow(t, newGenerator(seed, portable), mysql, target) })
 			}
 			require.Greater(t, accepted, int(count))
 			t.Logf("%d statements accepted", accepted)
@@ -165,13 +166,14 @@ var tables = []string{
 	"(id INT, v TEXT) ROW_FORMAT=DYNAMIC COMMENT='x'; ADD w INT, LOCK=SHARED PARTITION BY HASH (id) PARTITIONS 2",
 	"(v VARCHAR(9), x TEXT) CHARSET binary; ADD y CHAR(2)",
 	"(v VARCHAR(9), x TEXT, e ENUM('a')); CONVERT TO CHARACTER SET binary",
-	"(v VARCHAR(9), x TEXT) CHARSET latin1; CONVERT TO CHARACTER SET DEFAULT",
 	"(v VARCHAR(9)) CHARSET latin1; ADD w CHAR(2), COLLATE utf8mb4_bin, CHARACTER SET utf8mb4",
 	"(g POINT NOT NULL, SPATIAL KEY (g)); ADD h POLYGON NOT NULL, ADD SPATIAL INDEX s (h)",
 	"(a INT, b INT); ALTER a SET DEFAULT (1 + 1), ALTER b SET DEFAULT -2",
 }
 
 var mysqlTables = []string{
+	"(g GEOMETRY NOT NULL, KEY (g)); ADD f CHAR(6) BINARY, CONVERT TO CHARACTER SET gbk",
+	"(v VARCHAR(9), x TEXT) CHARSET latin1; CONVERT TO CHARACTER SET DEFAULT",
 	"(j JSON, k CHAR(9) AS (j->>'$.k'), KEY ((CAST(j->>'$.n' AS CHAR(5)))), KEY ((k = 'a')), KEY m ((CAST(j->'$.a' AS UNSIGNED ARRAY))))",
 	"(g POINT NOT NULL SRID 4326, a INT, b INT INVISIBLE); ALTER a SET INVISIBLE, ALTER COLUMN b SET VISIBLE",
 	"(a INT, b INT, KEY (a DESC) INVISIBLE); ALTER INDEX a VISIBLE, ADD c VARCHAR(5) COLLATE utf8mb4_0900_as_cs",
@@ -198,7 +200,11 @@ func requireSameTable(t *testing.T, s server, body string) {
 		canonical[i], err = parseOne(t, written[i]).SQL(nil, &s.defaults)
 		require.NoError(t, err)
 	}
-	for _, statements := range [][]string{written, canonical, {altered.After.CreateSQL(subject)}} {
+	forms := [][]string{written}
+	if !s.defaults.MariaDB { // which is an upstream only
+		forms = append(forms, canonical, []string{altered.After.CreateSQL(subject)})
+	}
+	for _, statements := range forms {
 		require.NoError(t, s.exec(t, "DROP TABLE IF EXISTS t"))
 		for _, statement := range statements {
 			require.NoError(t, s.exec(t, statement), statement)

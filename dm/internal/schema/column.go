@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -29,7 +28,7 @@ func columnOf(def *ast.ColumnDef, tableCollation, converted string, d Defaults) 
 	case c.Type.collatable():
 		c.setCollation(collationOf(def, tableCollation, d))
 		if !c.Type.Binary && converted != "" {
-			c.setCollation(converted)
+			c.setCollation(withBinaryAttribute(def, converted))
 		}
 		if length := def.Tp.GetFlen(); c.Type.family() == blobFamily && length > 0 {
 			c.Type.Code = blobCode(int64(length) * int64(charWidth(c.Collation)))
@@ -50,14 +49,16 @@ func collationOf(def *ast.ColumnDef, tableCollation string, d Defaults) string {
 			collation = option.StrValue
 		}
 	}
-	// The attribute BINARY asks for the binary collation of the column's character set.
-	if set := Charset(cmp.Or(charset, collation, tableCollation)); mysql.HasBinaryFlag(def.Tp.GetFlag()) && set != binaryCollation {
-		return set + "_bin"
+	d.Collation = tableCollation
+	return withBinaryAttribute(def, d.Resolve(charset, collation))
+}
+
+// withBinaryAttribute gives CHAR BINARY and the like the binary collation of their character set.
+func withBinaryAttribute(def *ast.ColumnDef, collation string) string {
+	if mysql.HasBinaryFlag(def.Tp.GetFlag()) && collation != binaryCollation {
+		return Charset(collation) + "_bin"
 	}
-	if charset == "" && collation == "" {
-		return tableCollation
-	}
-	return d.Resolve(charset, collation)
+	return collation
 }
 
 // take applies one attribute. Keys, checks and references are not part of a Column.

@@ -42,7 +42,7 @@ func Diff(name Name, before *Table, a Alteration) []Statement {
 	for i, c := range before.Columns {
 		d.columns = append(d.columns, liveColumn{Column: c, goal: slices.Index(a.Origin, i)})
 	}
-	d.doomVirtualColumns()
+	d.doomGeneratedColumns()
 	d.matchIndexes()
 
 	if before.Collation != a.After.Collation {
@@ -89,12 +89,20 @@ func (d *differ) disturbs(expr string) bool {
 	})
 }
 
-// doomVirtualColumns has those virtual columns made anew that cannot be changed in place. They store nothing.
-func (d *differ) doomVirtualColumns() {
+// doomGeneratedColumns has those generated columns made anew that cannot be changed in place. TiDB
+// cannot add a stored one, so that is done only where MySQL too would refuse anything else.
+func (d *differ) doomGeneratedColumns() {
+	vanishes := func(name string) bool {
+		old, wanted, survives := d.fate(name)
+		return !survives || old.Name != wanted.Name
+	}
 	for i, c := range d.before.Columns {
 		_, wanted, survives := d.fate(c.Name)
-		if survives && c.virtual() && wanted.virtual() &&
-			(d.disturbs(c.Generated) || c.Generated != wanted.Generated || !c.Type.Equal(wanted.Type) || c.Collation != wanted.Collation) {
+		if !survives || c.Generated == "" || wanted.Generated == "" {
+			continue
+		}
+		changes := c.Generated != wanted.Generated || !c.Type.Equal(wanted.Type) || c.Collation != wanted.Collation
+		if c.Stored != wanted.Stored || c.virtual() && (changes || d.disturbs(c.Generated)) || slices.ContainsFunc(columnsIn(c.Generated), vanishes) {
 			d.columns[i].goal = doomed
 		}
 	}

@@ -9,7 +9,7 @@ import (
 type liveIndex struct {
 	Index
 	goal *Index
-	// late marks an index that an AUTO_INCREMENT column needs until its successor is there.
+	// late marks an index that MySQL needs until its successor is there.
 	late bool
 }
 
@@ -62,6 +62,11 @@ func (d *differ) dropIndexes() {
 	if at := slices.IndexFunc(d.columns, func(c liveColumn) bool { return c.AutoIncrement }); at >= 0 {
 		d.supportAutoIncrement(d.columns[at])
 	}
+	// Without a primary key MySQL takes a unique index for one, and refuses if that is invisible.
+	hidden := func(ix liveIndex) bool { return ix.Kind == UniqueIndex && ix.Invisible }
+	if d.primaryKeyCanWait() && slices.ContainsFunc(d.indexes, hidden) && !slices.ContainsFunc(d.want.After.Columns, d.becomesAutoIncrement) {
+		d.indexes[0].late = true
+	}
 	d.indexes = slices.DeleteFunc(d.indexes, func(ix liveIndex) bool {
 		gone := ix.goal == nil && !ix.late
 		if gone {
@@ -77,22 +82,25 @@ func (d *differ) supportAutoIncrement(c liveColumn) {
 	if d.staysIndexed(c.Name) || !slices.ContainsFunc(d.indexes, func(ix liveIndex) bool { return ix.leads(c.Name) }) {
 		return
 	}
-	changes := func(p IndexPart) bool {
-		at := d.before.Column(p.Column)
-		if at < 0 || d.want.After.Column(p.Column) < 0 {
-			return true
-		}
-		goal := slices.Index(d.want.Origin, at)
-		return goal < 0 || !d.before.Columns[at].Equal(d.want.After.Columns[goal])
-	}
-	if key := &d.indexes[0]; key.Kind == PrimaryKey && key.leads(c.Name) && !slices.ContainsFunc(key.Parts, changes) {
-		key.late = true
+	if d.primaryKeyCanWait() && d.indexes[0].leads(c.Name) {
+		d.indexes[0].late = true
 		return
 	}
 	name := freeName("_dm_auto_increment", func(n string) bool { return d.before.Index(n) >= 0 || d.want.After.Index(n) >= 0 })
 	standIn := Index{Name: name, Kind: PlainIndex, Parts: []IndexPart{{Column: c.Name}}}
 	d.emit("ADD " + standIn.Definition())
 	d.indexes = append(d.indexes, liveIndex{Index: standIn, late: true})
+}
+
+// primaryKeyCanWait reports whether a primary key that is to go covers no column that changes.
+func (d *differ) primaryKeyCanWait() bool {
+	if len(d.indexes) == 0 || d.indexes[0].Kind != PrimaryKey || d.indexes[0].goal != nil {
+		return false
+	}
+	return !slices.ContainsFunc(d.indexes[0].Parts, func(p IndexPart) bool {
+		old, wanted, survives := d.fate(p.Column)
+		return !survives || !old.Equal(wanted)
+	})
 }
 
 func (ix Index) dropClause() string {
@@ -134,22 +142,28 @@ func (d *differ) takeIndexOn(column string) []string {
 	return []string{clause}
 }
 
-// addIndexes adds the missing indexes and drops the late one. The primary key comes first, unless
+// addIndexes adds the missing indexes and drops the late ones. The primary key comes first, unless
 // it replaces a late one, whose column may be waiting for one of the others.
 func (d *differ) addIndexes() {
-	late := slices.IndexFunc(d.indexes, func(ix liveIndex) bool { return ix.late })
 	var last []string
-	if late >= 0 {
-		last = []string{d.indexes[late].dropClause()}
+	for _, ix := range d.indexes {
+		if ix.late {
+			last = append(last, ix.dropClause())
+		}
 	}
 	for _, ix := range d.missing {
-		if late >= 0 && ix.Kind == PrimaryKey && d.indexes[late].Kind == PrimaryKey {
+		if ix.Kind == PrimaryKey && len(last) > 0 && last[0] == ix.dropClause() {
 			last = append(last, "ADD "+ix.Definition())
 		} else {
 			d.emit("ADD " + ix.Definition())
 		}
 	}
-	if late >= 0 {
+	if len(last) > 0 {
 		d.emit(last...)
 	}
+}
+
+func (d *differ) becomesAutoIncrement(wanted Column) bool {
+	old := d.want.Origin[d.want.After.Column(wanted.Name)]
+	return wanted.AutoIncrement && (old == NewColumn || !d.before.Columns[old].AutoIncrement)
 }

@@ -11,7 +11,10 @@ import (
 	"github.com/shardmerge/dm/dm/internal/schema/syntax"
 )
 
-const primaryName = "PRIMARY"
+const (
+	primaryName = "PRIMARY"
+	maxKeyBytes = 3072
+)
 
 // newIndex is an index as a statement gives it, perhaps with no name.
 type newIndex struct {
@@ -92,6 +95,10 @@ func (a *alterer) alterIndexes(clauses []*ast.AlterTableSpec) error {
 	for i, ix := range a.added {
 		if ix.ifNotExists && a.after.Index(cmp.Or(ix.Name, ix.Parts[0].Column)) >= 0 || ix.implied && a.served(i) {
 			continue
+		}
+		if at := a.after.Column(ix.Parts[0].Column); at >= 0 && a.after.Columns[at].Type.family() == spatialFamily &&
+			ix.Kind == PlainIndex && ix.Parts[0].Prefix == 0 && !a.defaults.MariaDB {
+			ix.Kind = SpatialIndex // as MySQL reads a plain index on a geometry
 		}
 		if ix.Name == "" {
 			ix.Name = a.freeIndexName(ix.Parts)
@@ -186,6 +193,9 @@ func (a *alterer) fitParts(ix Index) error {
 		cuts := c.Type.family() == blobFamily || c.Type.family() == stringFamily && part.Prefix < c.Type.Length
 		if !cuts || ix.Kind == FulltextIndex {
 			part.Prefix = 0
+		} else if a.defaults.MariaDB && ix.Kind == PlainIndex && c.Type.family() == blobFamily && part.Prefix == 0 {
+			// MariaDB takes the longest prefix that it can, where MySQL refuses the index.
+			part.Prefix = min(int(min(c.Type.blobCapacity(), maxKeyBytes)), maxKeyBytes/charWidth(c.Collation))
 		}
 	}
 	return nil

@@ -119,6 +119,10 @@ func TestDiff(t *testing.T) {
 			"(id INT AUTO_INCREMENT KEY, a INT NOT NULL)", "(id INT AUTO_INCREMENT, a INT, PRIMARY KEY (id, a))", []int{0, 1},
 			"DROP PRIMARY KEY, ADD PRIMARY KEY (id, a)",
 		},
+		{
+			"(a INT KEY, b INT NOT NULL, UNIQUE (b) INVISIBLE)", "(a INT, b INT, PRIMARY KEY (a, b), UNIQUE (b) INVISIBLE)", []int{0, 1},
+			"DROP PRIMARY KEY, ADD PRIMARY KEY (a, b)",
+		},
 	} {
 		var got []string
 		for _, s := range schema.Diff(schema.Name{Schema: "d", Table: "t"}, parse(t, "t "+c.before), schema.Alteration{After: parse(t, "t "+c.after), Origin: c.origin}) {
