@@ -110,7 +110,7 @@ func TestBadInput(t *testing.T) {
 		refuse("", "bad.yaml")
 		refuse("name: [unclosed\n\tkey", "bad.yaml", "line")
 		refuse(render()+"no-such-key: 1\n", "no-such-key")
-		refuse(strings.Replace(render(), fmt.Sprint("port: ", db.Access.Port), "port: many", 1), "many")
+		refuse(strings.Replace(render(), fmt.Sprint("port: ", db.Access.Port), "port: many", 1), ".port", "line")
 
 		good := db.Access
 		db.Proxy().SetDown(true)
