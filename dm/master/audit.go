@@ -89,6 +89,10 @@ func inspect(ctx context.Context, cli *clientv3.Client) ([]string, error) {
 		}
 	}
 	tasks, err := inspectConfigs(ctx, cli)
+	if dmerr.StoredState.Has(err) {
+		// The master has to run for the operator to remove what is broken.
+		return append(notices, err.Error()), nil
+	}
 	return append(notices, tasks...), err
 }
 
