@@ -73,6 +73,11 @@ func TestJoin(t *testing.T) {
 	first, second := tc.StartMaster(t), tc.NewMaster(t, "m2", nil)
 	second.Start(t, "--join", first.Addr)
 	require.Equal(t, "m1", second.Leader(t))
+	members, err := first.Etcd.MemberList(t.Context())
+	require.NoError(t, err)
+	for _, member := range members.Members {
+		require.False(t, member.IsLearner, member.Name)
+	}
 	second.Stop(t)
 	second.Start(t, "--join", first.Addr)
 	second.Leader(t)

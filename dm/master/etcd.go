@@ -39,7 +39,7 @@ func startEtcd(ctx context.Context, cfg *config.Master, logger *zap.Logger) (_ *
 	if err != nil {
 		return nil, nil, err
 	}
-	// The ports come first: a member that joins and then cannot listen costs the cluster a vote.
+	// The ports come first: a member that joins and then cannot listen keeps others from joining.
 	listeners, err := listenForPeers(cfg, logger)
 	closeListeners := func() {
 		for _, listener := range listeners {
@@ -73,7 +73,10 @@ func startEtcd(ctx context.Context, cfg *config.Master, logger *zap.Logger) (_ *
 		_ = peers.Close()
 		closeListeners()
 	}
-	if err := awaitQuorum(ctx, etcd.Server, logger); err != nil {
+	if err = awaitQuorum(ctx, etcd.Server, logger); err == nil {
+		err = promote(ctx, etcd.Server)
+	}
+	if err != nil {
 		stop()
 		return nil, nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
@@ -94,7 +95,8 @@ func addMember(ctx context.Context, cli *clientv3.Client, cfg *config.Master) (s
 		}
 	}
 	if !slices.ContainsFunc(members, isSelf) {
-		added, err := cli.MemberAdd(ctx, urls)
+		// Without a vote at first: the cluster would otherwise need this member before it runs.
+		added, err := cli.MemberAddAsLearner(ctx, urls)
 		if err != nil {
 			return "", err
 		}
@@ -107,4 +109,18 @@ func addMember(ctx context.Context, cli *clientv3.Client, cfg *config.Master) (s
 		}
 	}
 	return strings.Join(cluster, ","), nil
+}
+
+// promote gets a member that has joined its vote, which etcd grants once it has caught up.
+func promote(ctx context.Context, etcd *etcdserver.EtcdServer) error {
+	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
+	defer cancel()
+	for etcd.IsLearner() {
+		_, err := etcd.PromoteMember(ctx, uint64(etcd.ID()))
+		if !rpc.Pause(ctx, joinPause) {
+			return dmerr.StoredState.Wrap(cmp.Or(err, ctx.Err()), "this master has joined, but has not been given a vote").
+				Fix("Check that the other masters are running and reach its peer URL, then start it again.")
+		}
+	}
+	return nil
 }
