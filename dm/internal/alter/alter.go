@@ -31,6 +31,7 @@ type Reader struct {
 // Read applies statements in order, as one change.
 func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change, error) {
 	change := Change{Step: merge.Step{Alteration: schema.Unchanged(before)}}
+	ignored, kept, filtered := part{Alteration: change.Step.Alteration}, part{Alteration: change.Step.Alteration}, false
 	for _, statement := range statements {
 		table := change.Step.After
 		next, err := statement.Alter(table, r.Defaults)
@@ -43,46 +44,65 @@ func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change,
 			return Change{}, err
 		}
 		change.Text = append(change.Text, text)
-		if err := r.filter(&change, before, table, statement); err != nil {
+		dropped, rest, err := r.filter(&change, table, statement)
+		if err != nil {
 			return Change{}, err
 		}
+		if filtered = filtered || len(dropped) > 0; len(dropped) > 0 {
+			ignored.add(statement.Only(dropped), r.Defaults)
+		}
+		kept.add(statement.Only(rest), r.Defaults)
+	}
+	switch {
+	case !filtered:
+	case ignored.err == nil:
+		change.Step.Ignored = &ignored.Alteration
+	case kept.err == nil:
+		change.Step.Kept = &kept.Alteration
+	default:
+		return Change{}, dmerr.BadDDL.Wrap(ignored.err, "the filtered clauses of %s and the others depend on each other", change.Text[len(change.Text)-1]).
+			Fix("Change the filter, or pass the statement over with `dmctl binlog skip`.")
 	}
 	return change, nil
 }
 
-// filter sorts a statement's clauses into those that the filters drop and those to pass on as text.
-func (r Reader) filter(change *Change, first, table *schema.Table, statement ddl.Statement) error {
-	var ignored []ddl.Clause
+// filter sorts a statement's clauses into those that the filters drop and the rest, and notes
+// those to pass on as text.
+func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statement) (ignored, kept []ddl.Clause, err error) {
 	for _, clause := range statement.Clauses {
 		alone := statement.Only([]ddl.Clause{clause})
 		text, err := alone.SQL(to(r.Shard, statement), nil)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		if r.Rules.Ignores(r.Shard, append(clause.Events(table), statement.Events()...), text) {
 			ignored = append(ignored, clause)
-		} else if !clause.Modelled {
+			continue
+		}
+		if kept = append(kept, clause); !clause.Modelled {
 			if text, err = alone.SQL(r.route(statement), nil); err != nil {
-				return err
+				return nil, nil, err
 			}
 			change.Unmodelled = append(change.Unmodelled, text)
 		}
 	}
-	if len(ignored) == 0 {
-		return nil
+	return ignored, kept, nil
+}
+
+// part follows some clauses of each statement, until one depends on a clause that was left out.
+type part struct {
+	schema.Alteration
+	err error
+}
+
+func (p *part) add(statement ddl.Statement, defaults schema.Defaults) {
+	if p.err != nil {
+		return
 	}
-	sofar := schema.Unchanged(first)
-	if change.Step.Ignored != nil {
-		sofar = *change.Step.Ignored
+	var next schema.Alteration
+	if next, p.err = statement.Alter(p.After, defaults); p.err == nil {
+		p.Alteration = p.Then(next)
 	}
-	next, err := statement.Only(ignored).Alter(sofar.After, r.Defaults)
-	if err != nil {
-		return dmerr.BadDDL.Wrap(err, "the filtered clauses of %s depend on those that are not filtered", change.Text[len(change.Text)-1]).
-			Fix("Change the filter, or pass the statement over with `dmctl binlog skip`.")
-	}
-	sofar = sofar.Then(next)
-	change.Step.Ignored = &sofar
-	return nil
 }
 
 // to names the statement's own table differently.

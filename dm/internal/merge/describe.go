@@ -25,7 +25,7 @@ func (f *Form) Differences(t *Target) []Difference {
 	var differences []Difference
 	for _, facet := range f.view().differences(t.view()) {
 		index, isIndex := f.view().indexes[facet.Index]
-		if facet.Attr.soft() || isIndex && !t.view().supports(index) {
+		if facet.Attr.soft() || f.implied(t, facet) || isIndex && !t.view().supports(index) {
 			continue
 		}
 		differences = append(differences, f.describe(t, facet))
@@ -33,11 +33,17 @@ func (f *Form) Differences(t *Target) []Difference {
 	return differences
 }
 
+// implied reports whether a difference only follows from that of the column's type.
+func (f *Form) implied(t *Target, facet Facet) bool {
+	return facet.Attr == Collation && f.view().differs(t.view(), facet) && (f.view().value(facet) == "" || t.view().value(facet) == "")
+}
+
 // Describe puts the facets that stop a move into words.
 func (t *Trial) Describe(move Move, facets []Facet) []Difference {
 	var differences []Difference
 	for _, f := range facets {
 		switch {
+		case move.Form.implied(t.target, f), t.successor(move, f.Column):
 		case t.readded(move, f.Column):
 			differences = append(differences, Difference{
 				Subject: move.Form.describe(t.target, Facet{Attr: Presence, Column: f.Column}).Subject,
@@ -51,6 +57,12 @@ func (t *Trial) Describe(move Move, facets []Facet) []Difference {
 		}
 	}
 	return slices.Compact(differences)
+}
+
+// successor reports whether the column is one that a move adds again.
+func (t *Trial) successor(move Move, id ColumnID) bool {
+	column := move.Form.view().columns[id]
+	return column != nil && t.readded(move, t.target.view().named(column.Name))
 }
 
 // Changes lists the facets in which a move leaves the target.

@@ -62,6 +62,13 @@ func (f *Form) WaiveAll(t *Target) *Form {
 	return f.waive(f.view().differences(t.view())...)
 }
 
+// WaiveChange accepts the differences from a target that arose when it was changed from another.
+func (f *Form) WaiveChange(before, after *Target) *Form {
+	return f.waive(slices.DeleteFunc(f.view().differences(after.view()), func(facet Facet) bool {
+		return !before.view().differs(after.view(), facet)
+	})...)
+}
+
 // Columns says where the shard's values go, for the columns that do not go by their own name: from
 // the lower-case name to the target's, or to "" for values that are not written.
 func (f *Form) Columns(t *Target) map[string]string {

@@ -122,14 +122,27 @@ func (r *resolver) column(id ColumnID) {
 		r.facet(Facet{Attr: attr, Column: id})
 	}
 	after := r.draft.columns[id]
+	if lagging && before != nil {
+		r.awaitAddition(id)
+	}
 	switch {
 	case lagging && !omittable(after):
 		r.contested = append(r.contested, presence)
-	case lagging && before != nil && after.Default != before.Default, r.fillsDiffer(id):
-		// The rows of a shard that adds the column later must already hold what it will fill in.
+	case r.fillsDiffer(id):
 		r.contested = append(r.contested, Facet{Attr: Default, Column: id})
 	case dropped && !omittable(after):
 		after.Nullable = true
+	}
+}
+
+// awaitAddition contests the changes to a column after which a shard that has yet to add it could no
+// longer add it as it is now, or would fill in another value than its rows have on the target.
+func (r *resolver) awaitAddition(id ColumnID) {
+	for _, attr := range []Attr{Name, Type, Collation, Default, Generated} {
+		f, after := Facet{Attr: attr, Column: id}, *r.draft.columns[id]
+		if r.draft.differs(r.target, f) && (attr != Type || !widenColumnAttr(&after, r.target.columns[id], Type)) {
+			r.contested = append(r.contested, f)
+		}
 	}
 }
 

@@ -84,10 +84,15 @@ func (f *Form) Lacks(move Move, facets []Facet) bool {
 	})
 }
 
-// Redefines reports whether the move adds a column that the target has with another definition.
+// Redefines reports whether another shard has already taken the target another way: by adding the
+// same column with another definition, or by changing the same facet.
 func (t *Trial) Redefines(move Move, contested []Facet) bool {
 	return slices.ContainsFunc(contested, func(f Facet) bool {
-		return slices.Contains(move.added, f.Column) && t.target.view().columns[f.Column] != nil
+		if slices.Contains(move.added, f.Column) {
+			return t.target.view().columns[f.Column] != nil && move.Form.view().differs(t.target.view(), f)
+		}
+		return move.before != nil && slices.Contains(move.changed, f) && !move.before.waives(f) &&
+			move.before.view().differs(t.target.view(), f) && move.Form.view().differs(t.target.view(), f)
 	})
 }
 

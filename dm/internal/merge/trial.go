@@ -12,6 +12,8 @@ type Step struct {
 	schema.Alteration
 	// Ignored is the outcome of just those clauses that must not reach the target.
 	Ignored *schema.Alteration `json:"ignored,omitempty"`
+	// Kept is the outcome of just the other clauses. It stands in where the ignored ones depend on them.
+	Kept *schema.Alteration `json:"kept,omitempty"`
 }
 
 // Move is a shard's form after a step that is yet to be judged.
@@ -21,6 +23,8 @@ type Move struct {
 	changed []Facet
 	// added lists the columns that the step filled in for the shard's existing rows.
 	added []ColumnID
+	// before is nil for a shard that has just been created.
+	before *Form
 	// entering is set for a shard that has just been created.
 	entering bool
 }
@@ -32,11 +36,29 @@ type Trial struct {
 	peers  []*Form
 	next   ColumnID
 	fresh  map[string]ColumnID
+	// coming holds the names that held shards are about to give to the target's columns.
+	coming map[string]ColumnID
 }
 
 // NewTrial starts a trial among the forms that the target serves now.
 func NewTrial(target *Target, peers []*Form) *Trial {
-	return &Trial{target: target, peers: peers, next: target.NextID, fresh: map[string]ColumnID{}}
+	return &Trial{target: target, peers: peers, next: target.NextID, fresh: map[string]ColumnID{}, coming: map[string]ColumnID{}}
+}
+
+// Expect notes the names in a shard's held DDL. A shard that lacks one of those columns and adds it
+// under such a name means the same column.
+func (t *Trial) Expect(shard Outlook) {
+	ids := shard.Form.IDs
+	for _, step := range shard.Steps {
+		after := make([]ColumnID, len(step.Origin))
+		for i, origin := range step.Origin {
+			if origin != schema.NewColumn && t.target.view().columns[ids[origin]] != nil {
+				after[i] = ids[origin]
+				t.coming[strings.ToLower(step.After.Columns[i].Name)] = after[i]
+			}
+		}
+		ids = after
+	}
 }
 
 // Target returns the target unchanged, but for the identities that the trial has used up.
@@ -50,11 +72,14 @@ func (t *Trial) identify(f *Form, name string) ColumnID {
 	}
 	for _, peer := range t.peers {
 		id := peer.view().named(name)
-		if id != 0 && target.columns[id] == nil && f.mayTake(id) && !slices.Contains(peer.Doomed, id) {
+		if id != 0 && f.mayTake(id) && !slices.Contains(peer.Doomed, id) {
 			return id
 		}
 	}
 	lower := strings.ToLower(name)
+	if id := t.coming[lower]; id != 0 && f.mayTake(id) {
+		return id
+	}
 	if id := t.fresh[lower]; id == 0 || !f.mayTake(id) {
 		t.fresh[lower] = t.newID()
 	}
@@ -115,7 +140,8 @@ func (t *Trial) Advance(f *Form, step Step) Move {
 	recollated := slices.Contains(changed, Facet{Attr: TableCollation})
 	for _, facet := range changed {
 		isNew := facet.Attr != Presence && slices.Contains(added, facet.Column)
-		if isNew && t.peerWaives(after, facet) || !recollated && t.inherited(after, facet) {
+		if isNew && (t.peerWaives(after, facet) || t.handMade(facet.Column) && t.covers(after, facet)) ||
+			!recollated && t.inherited(after, facet) {
 			after = after.waive(facet)
 		}
 	}
@@ -123,7 +149,17 @@ func (t *Trial) Advance(f *Form, step Step) Move {
 		ignored, ignoredAdded := t.follow(f, *step.Ignored)
 		after = after.waive(changes(f, ignored, ignoredAdded)...)
 	}
-	return Move{Form: after, changed: slices.DeleteFunc(changed, after.waives), added: added}
+	if step.Kept != nil {
+		kept, keptAdded := t.follow(f, *step.Kept)
+		asked := changes(f, kept, keptAdded)
+		after = after.waive(slices.DeleteFunc(slices.Clone(changed), func(facet Facet) bool { return slices.Contains(asked, facet) })...)
+	}
+	return Move{Form: after, changed: slices.DeleteFunc(changed, after.waives), added: added, before: f}
+}
+
+// handMade reports whether no shard has the column, so that it is the operator's if the target has it.
+func (t *Trial) handMade(id ColumnID) bool {
+	return !slices.ContainsFunc(t.peers, func(peer *Form) bool { return peer.view().columns[id] != nil })
 }
 
 // covers reports whether the target's column is wider than the form's. Such a target was widened on
@@ -158,7 +194,7 @@ func (t *Trial) inherited(f *Form, facet Facet) bool {
 // Enter relates a new, empty shard to the target.
 func (t *Trial) Enter(table *schema.Table) Move {
 	for _, peer := range t.peers {
-		if peer.Table.Equal(table) {
+		if peer.Table.Equal(table) && len(peer.Doomed) == 0 {
 			return Move{Form: peer}
 		}
 	}
@@ -182,16 +218,30 @@ func (t *Trial) Enter(table *schema.Table) Move {
 		}
 	}
 	f = f.waive(aliased...)
-	if len(t.peers) == 0 {
-		return Move{Form: f.WaiveAll(t.target)}
-	}
 	changed := f.view().differences(target)
 	for _, facet := range changed {
-		if t.peerWaives(f, facet) {
+		// With no shard to compare with, the target is taken to be as the operator wants it.
+		if t.peerWaives(f, facet) || len(t.peers) == 0 && !t.outgrows(f, facet) {
 			f = f.waive(facet)
 		}
 	}
 	return Move{Form: f, changed: slices.DeleteFunc(changed, f.waives), entering: true}
+}
+
+// outgrows reports whether the form's rows need more room in a facet, and the target can make it.
+func (t *Trial) outgrows(f *Form, facet Facet) bool {
+	own, target := f.view().columns[facet.Column], t.target.view()
+	switch facet.Attr {
+	case Presence:
+		return own != nil
+	case Type:
+		joined, ok := schema.JoinTypes(own.Type, target.columns[facet.Column].Type)
+		return ok && joined.Equal(own.Type)
+	case Nullable:
+		return own.Nullable && !slices.Contains(target.indexes[primaryKey].columns, facet.Column)
+	default:
+		return false
+	}
 }
 
 // Adopt relates a shard that is already being replicated to the target, taking every difference as

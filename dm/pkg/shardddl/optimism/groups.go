@@ -82,6 +82,13 @@ func (l *Lock) touch(g *Group) {
 	l.changed.groups[g.ID] = struct{}{}
 }
 
+func (l *Lock) setForm(g *Group, form *merge.Form) {
+	if g.Form != form {
+		g.Form = form
+		l.touch(g)
+	}
+}
+
 // place puts a shard into the group with the given state, which is made if there is none.
 func (l *Lock) place(shard Shard, member Member, state Group) {
 	state.key = ""

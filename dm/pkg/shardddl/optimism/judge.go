@@ -20,13 +20,32 @@ type hearing struct {
 	contested []merge.Facet
 }
 
-func (j judge) newTrial() *merge.Trial { return merge.NewTrial(j.head.Target, formsOf(j.groups)) }
+func (j judge) newTrial() *merge.Trial {
+	trial := merge.NewTrial(j.head.Target, formsOf(j.groups))
+	for _, g := range j.groups {
+		if g.Form != nil {
+			trial.Expect(g.outlook())
+		}
+	}
+	return trial
+}
 
 func stepOf(trial *merge.Trial, g *Group) merge.Move {
 	if g.Form == nil {
 		return trial.Enter(g.Steps[0].After)
 	}
 	return trial.Advance(g.Form, g.Steps[0])
+}
+
+// knownForms lists the groups' forms, and then those that their held DDL leads to.
+func (j judge) knownForms() []*merge.Form {
+	forms, trial := formsOf(j.groups), j.newTrial()
+	for _, g := range j.groups {
+		if g.held() && g.Form != nil {
+			forms = append(forms, stepOf(trial, g).Form)
+		}
+	}
+	return forms
 }
 
 func (j judge) without(some []*Group) []*Group {
@@ -88,6 +107,8 @@ func (j judge) next() *Plan {
 	if plan := j.together(willing); plan != nil {
 		return plan
 	}
+	// Those with most behind them go first: the others may then need no waiver, under which rows can block.
+	slices.SortStableFunc(held, func(a, b *Group) int { return len(b.Steps) - len(a.Steps) })
 	for _, g := range held {
 		if plan := j.heal(g); plan != nil {
 			return plan

@@ -122,7 +122,7 @@ func (l *Lock) Observe(actual *schema.Table) {
 		return
 	}
 	if !actual.Equal(l.head.Target.Table) {
-		l.setTarget(l.head.Target.Observe(actual, nil, formsOf(l.activeGroups())))
+		l.setTarget(l.head.Target.Observe(actual, nil, l.judge().knownForms()))
 		l.unsettled = true
 	}
 	for _, g := range l.groups {
@@ -150,10 +150,7 @@ func (l *Lock) reconcile() {
 	}
 	groups := slices.DeleteFunc(l.activeGroups(), func(g *Group) bool { return g.Form == nil })
 	for i, form := range merge.Reconcile(l.head.Target, formsOf(groups)) {
-		if groups[i].Form != form {
-			groups[i].Form = form
-			l.touch(groups[i])
-		}
+		l.setForm(groups[i], form)
 	}
 	l.fold()
 }

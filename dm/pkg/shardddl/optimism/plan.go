@@ -78,18 +78,20 @@ func (l *Lock) begin(plan *Plan) {
 }
 
 func (l *Lock) conclude(plan *Plan, target *merge.Target) {
+	before := l.head.Target
 	l.setTarget(target)
 	for id, release := range plan.Releases {
 		if g := l.groups[id]; g != nil {
 			l.release(g, release)
 		}
 	}
-	if plan.Clears {
-		for _, g := range l.activeGroups() {
-			if g.Form != nil {
-				g.Form = g.Form.WaiveAll(target)
-				l.touch(g)
-			}
+	for _, g := range l.activeGroups() {
+		switch {
+		case g.Form == nil || !plan.Ruled:
+		case plan.Clears:
+			l.setForm(g, g.Form.WaiveAll(target))
+		default:
+			l.setForm(g, g.Form.WaiveChange(before, target))
 		}
 	}
 	l.reconcile()

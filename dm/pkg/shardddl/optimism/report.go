@@ -191,18 +191,19 @@ func Summarise(shards []Shard, limit int) string {
 
 // Command returns the unlock that rules on the shard's held DDL, ready for a shell.
 func (l *Lock) Command(shard Shard, action Action) string {
-	return fmt.Sprintf("dmctl shard-ddl-lock unlock %s --action %s -s %s -d %s -t %s --at %s", shellWord(l.ID()), action,
-		shellWord(shard.Source), shellWord(shard.Schema), shellWord(shard.Table), shellWord(l.Member(shard).At))
+	return fmt.Sprintf("dmctl shard-ddl-lock unlock %s --action %s -s %s -d %s -t %s --at %s", ShellWord(l.ID()), action,
+		ShellWord(shard.Source), ShellWord(shard.Schema), ShellWord(shard.Table), ShellWord(l.Member(shard).At))
 }
 
 // ForceCommand returns the unlock that rules on every held DDL, ready for a shell.
 func (l *Lock) ForceCommand() string {
-	return "dmctl shard-ddl-lock unlock " + shellWord(l.ID()) + " --force-remove"
+	return "dmctl shard-ddl-lock unlock " + ShellWord(l.ID()) + " --force-remove"
 }
 
 var plainWord = regexp.MustCompile(`^[\w.:/-]+$`)
 
-func shellWord(text string) string {
+// ShellWord quotes a text, where it needs it, for a command that an operator pastes.
+func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

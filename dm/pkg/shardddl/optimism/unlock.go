@@ -42,6 +42,16 @@ func (r Request) names(shard Shard) bool {
 	return matches(r.Shard.Source, shard.Source) && matches(r.Shard.Schema, shard.Schema) && matches(r.Shard.Table, shard.Table)
 }
 
+func (r Request) describeShard() string {
+	var given []string
+	for _, part := range [][2]string{{"source", r.Shard.Source}, {"database", r.Shard.Schema}, {"table", r.Shard.Table}} {
+		if part[1] != "" {
+			given = append(given, fmt.Sprintf("%s %q", part[0], part[1]))
+		}
+	}
+	return strings.Join(given, ", ")
+}
+
 // Outcome is what an unlock does.
 type Outcome struct {
 	Ruling Ruling
@@ -183,15 +193,15 @@ func (l *Lock) risks(plan *Plan, futures []future, stale []string) []string {
 }
 
 func (l *Lock) refuseUnheld(req Request, held []Shard) error {
-	remedy := "Nothing needs unlocking. `dmctl query-status " + shellWord(l.head.Task) + "` shows whether rows flow."
+	remedy := "Nothing needs unlocking. `dmctl query-status " + ShellWord(l.head.Task) + "` shows whether rows flow."
 	if len(held) > 0 {
 		remedy = l.choices(held)
 	}
 	known := slices.DeleteFunc(l.Shards(), func(shard Shard) bool { return !req.names(shard) })
 	switch {
 	case len(known) == 0 && req.Shard != Shard{}:
-		return dmerr.UnlockRefused.New("lock %s has no shard with source %q, database %q and table %q; its shards are %s",
-			l.ID(), req.Shard.Source, req.Shard.Schema, req.Shard.Table, Summarise(l.Shards(), listedShards)).Fix("%s", remedy)
+		return dmerr.UnlockRefused.New("lock %s has no shard with %s; its shards are %s",
+			l.ID(), req.describeShard(), Summarise(l.Shards(), listedShards)).Fix("%s", remedy)
 	case len(held) == 0:
 		return dmerr.UnlockRefused.New("no shard of lock %s is held", l.ID()).Fix("%s", remedy)
 	case slices.ContainsFunc(held, req.names):
