@@ -48,19 +48,14 @@ type Shard struct {
 	Applied []binlog.Point `json:"applied,omitempty"`
 	// Passed is the position of the last DDL before the cursor.
 	Passed string `json:"passed,omitempty"`
-	// Ghosts holds what an online schema change has done to its copy of the table, by the copy's name.
-	Ghosts map[string][]Statement `json:"ghosts,omitempty"`
+	// Ghosts holds the ALTERs that an online schema change has run on its copy of the table, by the copy's name.
+	Ghosts map[string][]string `json:"ghosts,omitempty"`
+	// Likes holds, by position, what a CREATE TABLE … LIKE past the cursor copied at the time.
+	Likes map[string]*schema.Table `json:"likes,omitempty"`
 	// Since is when the shard was stopped, while it is.
 	Since time.Time `json:"since,omitzero"`
 	// StockEnd is how far a stock worker had applied the shard: Txn holds the end of its last event.
 	StockEnd binlog.Point `json:"stock-end,omitzero"`
-}
-
-// Statement is upstream SQL with what is needed to parse it again.
-type Statement struct {
-	SQL     string `json:"sql"`
-	Schema  string `json:"schema"`
-	SQLMode uint64 `json:"sql-mode,omitempty"`
 }
 
 // RepairKind is what an operator does about a binlog statement.

@@ -1,0 +1,157 @@
+package syncer
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/dm/internal/binlog"
+	"github.com/shardmerge/dm/dm/internal/checkpoint"
+	"github.com/shardmerge/dm/dm/internal/schema"
+)
+
+const (
+	// A change of a shard's state is saved this soon. Waiting lets a rollout share checkpoints.
+	saveDelay = 200 * time.Millisecond
+	// Marks are rewritten with every transaction, so they are not left to grow past this.
+	markLimit = 128 << 10
+)
+
+// saving is what the next checkpoint has to store.
+type saving struct {
+	// dirty holds the shards whose state has changed, and written those whose row in stock's table is stale.
+	dirty, written map[*shard]struct{}
+	// replace is set if the stored state is to be cleared first.
+	replace bool
+	// leaving holds the shards that are gone, which the lock is told of once that is saved.
+	leaving []*shard
+	// relist is set when shards have come or gone since the strategy last listed them.
+	relist bool
+	// spent lists journal entries that the next checkpoint is past.
+	spent []string
+
+	savedHead    binlog.Point
+	savedAt, due time.Time
+}
+
+func (r *run) touch(s *shard) { r.dirty[s] = struct{}{} }
+
+func (r *run) saveSoon() {
+	if r.due.IsZero() {
+		r.due = time.Now().Add(saveDelay)
+	}
+}
+
+func (r *run) saveIfDue() error {
+	moved := r.savedHead != r.head.cursor.Next || len(r.dirty)+len(r.written) > 0 || r.lane != nil
+	switch now := time.Now(); {
+	case !r.due.IsZero() && now.After(r.due), moved && now.Sub(r.savedAt) >= r.env.Subtask.FlushInterval():
+		return r.save(true)
+	case r.markBytes > markLimit:
+		return r.save(false)
+	default:
+		return nil
+	}
+}
+
+// save writes the rows that have been read, and then the checkpoint, which voids their marks. With
+// whole it also brings stock's table up to date.
+func (r *run) save(whole bool) error {
+	if err := r.drain(); err != nil {
+		return err
+	}
+	// Stock's table cannot say that a transaction's DDL is applied but the transaction is not over.
+	whole = whole && !r.head.inDDL && (r.lane == nil || !r.lane.inDDL)
+	update := r.tables.NewUpdate()
+	if r.replace {
+		update.Clear()
+	}
+	maps.Copy(r.dirty, r.behind)
+	maps.Copy(r.written, r.dirty)
+	floor := r.floor()
+	r.source.Head = r.head.cursor
+	maps.DeleteFunc(r.source.Repairs, func(at string, _ checkpoint.Repair) bool { return isBefore(at, floor.From) })
+	update.Source(r.source)
+	for s := range r.dirty {
+		r.saveShard(update, s)
+	}
+	if whole {
+		r.saveStock(update, floor)
+	}
+	if r.broken = r.applier.Commit(r.writing, update.Statements()); r.broken != nil {
+		return r.broken
+	}
+	for s := range r.dirty {
+		s.unsaved, s.newborn = false, false
+	}
+	clear(r.dirty)
+	r.replace, r.markBytes = false, 0
+	if whole {
+		clear(r.written)
+		r.savedHead, r.savedAt, r.due = r.head.cursor.Next, time.Now(), time.Time{}
+	}
+	return r.afterSave(whole)
+}
+
+func (r *run) saveShard(update *checkpoint.Update, s *shard) {
+	stored := s.Shard
+	stored.Cursor = r.cursorOf(s)
+	next := r.head.cursor.Next
+	if stored.Cursor != nil {
+		next = stored.Cursor.Next
+	}
+	from, _ := slices.BinarySearchFunc(s.Applied, next, binlog.Point.Compare)
+	s.Applied = s.Applied[from:]
+	stored.Applied = s.Applied
+	if s.Table == nil && stored.Cursor == nil && len(s.Applied)+len(s.Ghosts) == 0 {
+		update.Delete(s.name)
+		return
+	}
+	update.Shard(s.name, stored)
+}
+
+func (r *run) saveStock(update *checkpoint.Update, floor checkpoint.Cursor) {
+	update.StockGlobal(floor.From)
+	for s := range r.written {
+		cursor := r.cursorOf(s)
+		if cursor == nil {
+			cursor = &r.head.cursor
+		}
+		// A row that a stock worker left stays as it is until we are past it.
+		if s.Table != nil && !cursor.From.Point().Before(s.StockEnd) {
+			update.StockShard(s.name, cursor.From, s.Table)
+		}
+	}
+}
+
+func (r *run) afterSave(whole bool) error {
+	for _, s := range r.leaving {
+		r.strategy.leave(s)
+	}
+	r.leaving = nil
+	if whole && r.relist {
+		r.relist = false
+		r.strategy.list()
+		maps.DeleteFunc(r.shards, func(_ schema.Name, s *shard) bool {
+			return s.Table == nil && r.cursorOf(s) == nil && len(s.Applied)+len(s.Ghosts) == 0
+		})
+	}
+	if len(r.spent) > 0 {
+		if err := r.journal.Forget(r.writing, r.spent...); err != nil {
+			r.log.Warn("finished entries stay in the DDL journal", zap.Error(err))
+		}
+		r.spent = nil
+	}
+	return r.strategy.send()
+}
+
+// floor returns the lowest cursor of all: where reading would have to restart.
+func (r *run) floor() checkpoint.Cursor {
+	floor := r.flowingFloor()
+	for s := range r.stopped {
+		floor = earlier(floor, s.stop.cursor)
+	}
+	return floor
+}

@@ -1,0 +1,235 @@
+package syncer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/shardmerge/dm/dm/internal/binlog"
+	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/unit"
+	"github.com/shardmerge/dm/dm/pb"
+	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
+)
+
+const (
+	upstreamPatience = 2 * time.Second
+	// A pinned binlog is warned of when it has lived through this share of the time that it is kept.
+	expiryWarning = 0.5
+)
+
+// progress is what a run shows of itself. It is replaced, never changed.
+type progress struct {
+	// applied is the place before which every shard's changes are in the target.
+	applied binlog.Location
+	// oldest is the time of the oldest change that is known and not applied, or 0.
+	oldest uint32
+	stops  []stopped
+	frozen error
+	// awaiting says what a run that is starting waits for.
+	awaiting string
+}
+
+// stopped is a stopped shard, as the status and the operator's commands need it.
+type stopped struct {
+	name schema.Name
+	place
+	since   time.Time
+	text    []string
+	oneRow  bool
+	blocked error
+	// waitsFor is empty if the lock holds the shard, in which case the master describes it.
+	waitsFor string
+}
+
+func (r *run) publish() {
+	shown := progress{stops: r.shown.Load().stops, frozen: r.frozen()}
+	if r.statusStale || r.replace || len(r.stopped) != len(shown.stops) {
+		shown.stops, r.statusStale = r.describeStops(), false
+	}
+	floor := r.applied
+	switch {
+	case r.applying != nil:
+		shown.oldest = r.oldest
+	case len(r.pending.changes) > 0:
+		shown.oldest = r.pending.origins[0].time
+	default:
+		floor = r.flowingFloor()
+		r.applied = floor
+	}
+	for _, rd := range []*reader{r.head, r.lane} {
+		if rd != nil && rd.stream != nil && (rd == r.lane || len(rd.events()) > 0) {
+			shown.oldest = older(shown.oldest, rd.time)
+		}
+	}
+	if len(shown.stops) > 0 {
+		floor, shown.oldest = earlier(floor, shown.stops[0].cursor), older(shown.oldest, shown.stops[0].time)
+	}
+	shown.applied = floor.From
+	r.shown.Store(&shown)
+}
+
+func older(a, b uint32) uint32 {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
+// describeStops lists the stopped shards in binlog order.
+func (r *run) describeStops() []stopped {
+	stops := make([]stopped, 0, len(r.stopped))
+	for s := range r.stopped {
+		why := s.stop
+		described := stopped{name: s.name, place: why.place, since: s.Since, text: why.text, oneRow: why.oneRow, blocked: why.blocked}
+		switch {
+		case why.follows != nil:
+			described.waitsFor = why.follows.name.String() + ", which this statement also names, to get here"
+		case why.question != nil && (why.question.kind == execute || !r.inLocks()):
+			described.waitsFor = "the target to finish the DDL"
+		case why.question != nil && len(why.question.steps) == 0:
+			described.waitsFor = "the task's other sources to start, so that it is known whether the target is shared"
+		}
+		stops = append(stops, described)
+	}
+	slices.SortFunc(stops, func(a, b stopped) int {
+		return cmp.Or(a.cursor.Next.Compare(b.cursor.Next), cmp.Compare(a.name.Table, b.name.Table))
+	})
+	return stops
+}
+
+// awaiting shows what the run waits for, until the function that it returns is called.
+func (r *run) awaiting(what string) func() {
+	shown := *r.shown.Load()
+	shown.awaiting = what
+	r.shown.Store(&shown)
+	return r.publish
+}
+
+// Status reports on the replication. upstream is nil while the source is not connected.
+func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTaskStatus {
+	shown := s.shown.Load()
+	rows, rate, recent := s.counter.read()
+	events := rows + s.counter.statements.Load()
+	sync := &pb.SyncStatus{
+		TotalEvents: events, TotalTps: rate, RecentTps: recent, TotalRows: rows, TotalRps: rate, RecentRps: recent,
+		BinlogType: "remote", SecondsBehindMaster: shown.lag(),
+	}
+	if shown.applied.File != "" {
+		sync.SyncerBinlog, sync.SyncerBinlogGtid = shown.applied.String(), shown.applied.GTID()
+	}
+	if shown.awaiting != "" {
+		sync.Warnings = append(sync.Warnings, "waiting for "+shown.awaiting)
+	}
+	for _, stop := range shown.stops {
+		if stop.blocked != nil || stop.waitsFor != "" {
+			sync.HeldShards = append(sync.HeldShards, s.describe(stop))
+		}
+	}
+	if upstream != nil {
+		s.compareWithUpstream(ctx, upstream, shown, sync)
+	}
+	status := &pb.SubTaskStatus{Unit: pb.UnitType_Sync, Status: &pb.SubTaskStatus_Sync{Sync: sync}}
+	if shown.frozen != nil {
+		status.Stage, status.Result = pb.Stage_Paused, unit.Failure(shown.frozen)
+	}
+	return status
+}
+
+func (p *progress) lag() int64 {
+	if p.oldest == 0 {
+		return 0
+	}
+	return max(0, time.Now().Unix()-int64(p.oldest))
+}
+
+func (s *Syncer) describe(stop stopped) *pb.HeldShard {
+	held := &pb.HeldShard{
+		Shard: optimism.Shard{Source: s.tables.Source, Name: stop.name}.String(), Source: s.tables.Source,
+		Database: stop.name.Schema, Table: stop.name.Table, Since: stop.since.Format(time.RFC3339), Position: stop.at,
+		Stage: "waiting", WaitingFor: stop.waitsFor, Reason: "waiting for " + stop.waitsFor,
+	}
+	for _, text := range stop.text {
+		held.DDLs = append(held.DDLs, unit.Text(text))
+	}
+	if stop.blocked != nil {
+		held.Stage, held.WaitingFor, held.Reason = "blocked", "the operator's repair", unit.Text(stop.blocked.Error())
+		task := optimism.ShellWord(s.tables.Task)
+		held.Commands = []string{
+			"dmctl resume-task " + task,
+			fmt.Sprintf("dmctl binlog skip %s -s %s -b %s", task, optimism.ShellWord(s.tables.Source), optimism.ShellWord(eventOf(stop.at))),
+		}
+	}
+	return held
+}
+
+// compareWithUpstream adds what only the source knows. A source that does not answer leaves it out.
+func (s *Syncer) compareWithUpstream(ctx context.Context, upstream *binlog.Source, shown *progress, sync *pb.SyncStatus) {
+	ctx, cancel := context.WithTimeout(ctx, upstreamPatience)
+	defer cancel()
+	if head, err := upstream.Head(ctx); err == nil {
+		sync.MasterBinlog, sync.MasterBinlogGtid = head.String(), head.GTID()
+		sync.Synced = len(shown.stops) == 0 && shown.awaiting == "" && sync.MasterBinlog == sync.SyncerBinlog
+	}
+	if len(shown.stops) == 0 || shown.stops[0].time == 0 {
+		return
+	}
+	pin := shown.stops[0]
+	age := time.Since(time.Unix(int64(pin.time), 0))
+	if kept, err := upstream.Expiry(ctx); err == nil && kept > 0 && age.Seconds() > expiryWarning*kept.Seconds() {
+		sync.Warnings = append(sync.Warnings, fmt.Sprintf(
+			"%s needs the binlog from %s on, which is %s old, and the source lets it expire after %s: release the shard, or raise binlog_expire_logs_seconds",
+			pin.name, pin.at, age.Round(time.Second), kept))
+	}
+}
+
+// counter counts what has been applied since the unit was made.
+type counter struct {
+	rows, statements atomic.Int64
+
+	mu                sync.Mutex
+	start, sampled    time.Time
+	sampledRows, rate int64
+}
+
+func (c *counter) add(rows int) { c.rows.Add(int64(rows)) }
+
+// read returns the rows applied, and their rate overall and since the reading before.
+func (c *counter) read() (rows, overall, recent int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	rows = c.rows.Load()
+	if since := time.Since(c.sampled); since >= time.Second {
+		c.rate, c.sampled, c.sampledRows = int64(float64(rows-c.sampledRows)/since.Seconds()), time.Now(), rows
+	}
+	return rows, int64(float64(rows) / max(1, time.Since(c.start).Seconds())), c.rate
+}
+
+func (s *Syncer) collectors() []prometheus.Collector {
+	gauge := func(name, help string, value func(*progress) float64) prometheus.Collector {
+		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return value(s.shown.Load()) })
+	}
+	return []prometheus.Collector{
+		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "dm_worker_rows_applied_total", Help: "Row changes written to the target."},
+			func() float64 { return float64(s.counter.rows.Load()) }),
+		gauge("dm_worker_lag_seconds", "Age of the oldest change that is not applied, held ones included.",
+			func(p *progress) float64 { return float64(p.lag()) }),
+		gauge("dm_worker_held_shards", "Shards whose rows do not flow: held, waiting or blocked.",
+			func(p *progress) float64 { return float64(len(p.stops)) }),
+		gauge("dm_worker_blocked_shards", "Shards that wait for an operator's repair.", func(p *progress) float64 {
+			return float64(len(slices.DeleteFunc(slices.Clone(p.stops), func(stop stopped) bool { return stop.blocked == nil })))
+		}),
+		gauge("dm_worker_oldest_hold_seconds", "How long the longest-stopped shard has been stopped.", func(p *progress) (seconds float64) {
+			for _, stop := range p.stops {
+				seconds = max(seconds, time.Since(stop.since).Seconds())
+			}
+			return seconds
+		}),
+	}
+}
