@@ -103,9 +103,12 @@ func TestR8_OtherConflicts(t *testing.T) {
 			m.recovered(2)
 		},
 		"two defaults": func(m *merge) {
-			m.conflict("ALTER COLUMN v SET DEFAULT 'one'", "ALTER COLUMN v SET DEFAULT 'two'")
+			// The first default contradicts nothing.
+			m.alter(m.db1, "ALTER COLUMN v SET DEFAULT 'one'")
+			m.awaitRows()
+			m.alter(m.db2, "ALTER COLUMN v SET DEFAULT 'two'")
+			m.awaitHeld(m.db2)
 			m.db1.DB.Exec("INSERT INTO db1.tb (id) VALUES (1000000001)", "INSERT INTO db2.tb (id) VALUES (1000000002)")
-			m.exec(m.db1)
 			m.skip(m.db2)
 			m.awaitRows()
 			require.Equal(m.t, []string{"one", "two"}, m.target.DB.Column("SELECT v FROM merged.tb WHERE id > 1000000000 ORDER BY id"))
