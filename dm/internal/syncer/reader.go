@@ -117,6 +117,7 @@ func (r *run) rewind(s *shard, cursor checkpoint.Cursor) {
 	s.scanned, r.behind[s] = &cursor, struct{}{}
 	s.onLane = r.lane != nil && r.lane.cursor.From.Point().Before(cursor.From.Point())
 	r.laneStale = r.laneStale || !s.onLane
+	r.applied, r.launched = earlier(r.applied, cursor), earlier(r.launched, cursor)
 	r.touch(s)
 }
 

@@ -21,10 +21,11 @@ type rounds struct {
 	pending round
 	// applying is nil unless a round is being written.
 	applying chan result
-	// applied is where the head stood when the last written round was gathered, and oldest is the
-	// time of the first change that is still being written.
-	applied checkpoint.Cursor
-	oldest  uint32
+	// Flowing shards have nothing to write before applied, nor before launched once the round that
+	// is being written has landed.
+	applied, launched checkpoint.Cursor
+	// oldest is the time of that round's first change.
+	oldest uint32
 	// markBytes is the size of the marks stored since the last checkpoint.
 	markBytes int
 	// broken is the applier's error, after which nothing in memory says what the target holds.
@@ -35,8 +36,6 @@ type round struct {
 	changes []apply.Change
 	origins []*origin
 	bytes   int
-	// floor is the lowest cursor of the readers once the round was gathered.
-	floor checkpoint.Cursor
 }
 
 // origin is the row event that a change comes from.
@@ -74,7 +73,7 @@ func (r *run) launch() {
 		return
 	}
 	launched, done := r.pending, make(chan result, 1)
-	launched.floor = r.flowingFloor()
+	r.launched = r.flowingFloor()
 	r.pending, r.applying, r.oldest = round{}, done, launched.origins[0].time
 	r.jobs.Go(func() {
 		failures, err := r.applier.Apply(r.writing, launched.changes)
@@ -84,7 +83,7 @@ func (r *run) launch() {
 
 // land takes in the outcome of a round.
 func (r *run) land(done result) error {
-	r.applying, r.applied = nil, done.floor
+	r.applying, r.applied = nil, r.launched
 	if r.broken = done.err; r.broken != nil {
 		return r.broken
 	}
