@@ -195,6 +195,8 @@ func TestR9_QueuedDDLsAreJudgedInOrder(t *testing.T) {
 
 	m.exec(m.db1)
 	m.db2.Supplies["w"] = "v"
+	m.awaitRow(afterRename)
+	m.db2.Alter("ADD COLUMN n INT, ADD COLUMN o INT")
 	m.recovered(3)
 	m.column("w")
 	m.column("o")

@@ -224,9 +224,6 @@ func (r *run) runAside(s *shard, q *question, turn sync.Locker, plan func() ([]j
 		turn.Lock()
 		statements, err := plan()
 		if err == nil {
-			for _, statement := range statements {
-				r.log.Info("running DDL on the target", zap.String("sql", statement.SQL))
-			}
 			err = r.journal.Run(r.ctx, id, statements)
 		}
 		turn.Unlock()

@@ -27,7 +27,6 @@ func (c *coordinator) startPlan(l *lock) {
 	statements := make([]journal.Statement, len(plan.Statements))
 	for i, statement := range plan.Statements {
 		statements[i] = journal.Statement{SQL: statement.SQL, Touches: []schema.Name{table}}
-		log.Info("running DDL on the target", zap.String("sql", statement.SQL))
 	}
 	c.spawn(ctx, func() func() error {
 		var refusal *journal.Refusal
