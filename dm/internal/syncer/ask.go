@@ -70,7 +70,7 @@ func (r *run) ask(s *shard, q *question) (answer, bool, error) {
 	return r.await(s, q, func() error {
 		// The lock remembers only a shard's latest DDL, so the checkpoint must be past the one before.
 		// It must also have heard of the shards that were dropped before this statement.
-		if s.unsaved || len(r.leaving) > 0 {
+		if s.unsaved || len(r.leaving) > 0 || r.unsavedDDL && !r.inLocks() {
 			if err := r.save(false); err != nil {
 				return err
 			}
@@ -203,6 +203,9 @@ func (r *run) execute(s *shard, p place, step string, statements ...journal.Stat
 		q.text = append(q.text, statement.SQL)
 	}
 	_, ran, err := r.await(s, q, func() error {
+		if err := r.saveDDL(); err != nil {
+			return err
+		}
 		r.runAside(s, q, &sync.Mutex{}, func() ([]journal.Statement, error) { return statements, nil })
 		return nil
 	})
@@ -254,7 +257,7 @@ func (r *run) pass(s *shard, p place, table *schema.Table) {
 	s.Table, s.Passed, s.Since = r.shapes.Of(table), p.at, time.Time{}
 	delete(s.Likes, p.at)
 	r.spent = append(r.spent, s.journaled...)
-	s.writer, s.verdicts, s.journaled, s.unsaved = nil, nil, nil, true
+	s.writer, s.verdicts, s.journaled, s.unsaved, r.unsavedDDL = nil, nil, nil, true, true
 	r.counter.statements.Add(1)
 	r.touch(s)
 	r.saveSoon()

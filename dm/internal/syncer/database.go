@@ -87,6 +87,9 @@ func (r *run) dropDatabase(rd *reader, name, target schema.Name, passOn bool, st
 
 // runForDatabase runs DDL that belongs to no shard. It is quick, so everything waits for it.
 func (r *run) runForDatabase(target schema.Name, st statement, text string) error {
+	if err := r.saveDDL(); err != nil {
+		return err
+	}
 	id := fmt.Sprintf("%d %s database", st.cursor.Next.Era, st.at)
 	err := r.journal.Run(r.ctx, id, touching([]string{text}, target))
 	if refusal := (*journal.Refusal)(nil); errors.As(err, &refusal) {
@@ -95,7 +98,7 @@ func (r *run) runForDatabase(target schema.Name, st statement, text string) erro
 	}
 	if err == nil {
 		r.counter.statements.Add(1)
-		r.spent = append(r.spent, id)
+		r.spent, r.unsavedDDL = append(r.spent, id), true
 		r.saveSoon()
 	}
 	return err

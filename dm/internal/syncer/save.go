@@ -23,6 +23,8 @@ const (
 type saving struct {
 	// dirty holds the shards whose state has changed, and written those whose row in stock's table is stale.
 	dirty, written map[*shard]struct{}
+	// unsavedDDL is set once any shard has passed a DDL.
+	unsavedDDL bool
 	// replace is set if the stored state is to be cleared first.
 	replace bool
 	// leaving holds the shards that are gone, which the lock is told of once that is saved.
@@ -56,6 +58,16 @@ func (r *run) saveIfDue() error {
 	}
 }
 
+// saveDDL comes before the worker changes the target itself. Whether a DDL needs running depends on
+// what the target has, so an earlier one that needed none must not be replayed against the outcome
+// of a later one: a DROP TABLE IF EXISTS would drop what the next statement made.
+func (r *run) saveDDL() error {
+	if !r.unsavedDDL {
+		return nil
+	}
+	return r.save(false)
+}
+
 // save writes the rows that have been read, and then the checkpoint, which voids their marks. With
 // whole it also brings stock's table up to date.
 func (r *run) save(whole bool) error {
@@ -87,7 +99,7 @@ func (r *run) save(whole bool) error {
 		s.unsaved, s.newborn = false, false
 	}
 	clear(r.dirty)
-	r.replace, r.markBytes = false, 0
+	r.replace, r.unsavedDDL, r.markBytes = false, false, 0
 	if whole {
 		clear(r.written)
 		r.savedHead, r.savedAt, r.due = r.head.cursor.Next, time.Now(), time.Time{}
