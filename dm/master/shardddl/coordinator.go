@@ -211,10 +211,13 @@ func (c *coordinator) sourcesChanged(t *task) {
 	}
 }
 
-func (t *task) enrolling() bool {
-	for _, s := range t.sources {
-		if s.cancelEnrolment != nil {
-			return true
+// enrolling reports whether the task of a lock is having a source's shards enrolled.
+func (c *coordinator) enrolling(lockID string) bool {
+	for _, t := range c.tasks {
+		for _, s := range t.sources {
+			if s.cancelEnrolment != nil && strings.HasPrefix(lockID, t.name+"-") {
+				return true
+			}
 		}
 	}
 	return false

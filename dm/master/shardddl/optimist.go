@@ -146,11 +146,12 @@ func (o *Optimist) whenIdle(ctx context.Context, id string, work func(*lock) err
 		busy := false
 		err := o.do(ctx, func(c *coordinator) error {
 			l, err := c.findLock(id)
+			// A lock that a stock master left is rebuilt only once its target has been read.
+			if busy = (c.enrolling(id) || err == nil && l.Plan() != nil) && time.Now().Before(deadline); busy {
+				return nil
+			}
 			if err != nil {
 				return err
-			}
-			if busy = (l.Plan() != nil || l.task.enrolling()) && time.Now().Before(deadline); busy {
-				return nil
 			}
 			return work(c.touch(l))
 		})
