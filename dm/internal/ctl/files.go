@@ -6,6 +6,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/internal/security"
 )
@@ -16,27 +17,15 @@ const (
 	sourceDatabase = "from"
 )
 
-func readFile(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, dmerr.BadConfig.Wrap(err, "cannot read %s", path).Fix("Give the path of a file on this machine.")
+func readYAML(path string) (text string, top *yaml.Node, err error) {
+	if text, top, err = config.ReadYAML(path); err != nil {
+		return "", nil, err
 	}
-	return text, nil
-}
-
-func readYAML(path string) (text []byte, top *yaml.Node, err error) {
-	if text, err = readFile(path); err != nil {
-		return nil, nil, err
+	if top.Kind != yaml.MappingNode {
+		return "", nil, dmerr.BadConfig.New("%s holds no settings", path).
+			Fix("Correct the file: it must hold YAML keys and values, indented with spaces.")
 	}
-	const remedy = "Correct the file: it must hold YAML keys and values, indented with spaces."
-	var document yaml.Node
-	if err := yaml.Unmarshal(text, &document); err != nil {
-		return nil, nil, dmerr.BadConfig.Wrap(err, "%s is not valid YAML", path).Fix(remedy)
-	}
-	if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {
-		return nil, nil, dmerr.BadConfig.New("%s holds no settings", path).Fix(remedy)
-	}
-	return text, document.Content[0], nil
+	return text, top, nil
 }
 
 func isYAML(path string) bool {
@@ -73,7 +62,7 @@ func readForMaster(path, database string) (string, error) {
 	block := lookUp(lookUp(top, database), "security")
 	var named security.Config
 	if block == nil || block.Decode(&named) != nil || !named.Enabled() {
-		return string(text), nil
+		return text, nil
 	}
 	loaded, err := named.Load()
 	if err != nil {
@@ -86,8 +75,8 @@ func readForMaster(path, database string) (string, error) {
 			return "", err
 		}
 	}
-	text, err = yaml.Marshal(top)
-	return string(text), err
+	completed, err := yaml.Marshal(top)
+	return string(completed), err
 }
 
 // setBytes stores content as a list of numbers, the only form in which a stock master reads bytes.

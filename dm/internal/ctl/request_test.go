@@ -84,7 +84,7 @@ func TestRequests(t *testing.T) {
 
 func TestMisuseSendsNothing(t *testing.T) {
 	inDirWith(t, map[string]string{
-		"broken.yaml": "a: [", "empty.yaml": "", "source.yaml": sourceText, "ctl.toml": `master-adr = "x"`,
+		"broken.yaml": "a: [", "empty.yaml": "", "list.yaml": "- a", "source.yaml": sourceText, "ctl.toml": `master-adr = "x"`,
 		"tls.yaml": "from: {security: {ssl-ca: absent.pem}}",
 	})
 	master := startMaster(t, agreeing, nil)
@@ -94,7 +94,8 @@ func TestMisuseSendsNothing(t *testing.T) {
 		"start-task":                             "argument is missing",
 		"start-task absent.yaml":                 "absent.yaml",
 		"start-task broken.yaml":                 "not valid YAML",
-		"start-task empty.yaml":                  "no settings",
+		"start-task empty.yaml":                  "is empty",
+		"start-task list.yaml":                   "no settings",
 		"stop-task source.yaml":                  "names no task",
 		"stop-task":                              "exactly one --source",
 		"stop-task -s s0 --batch-size 0":         "--batch-size",

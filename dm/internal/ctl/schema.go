@@ -3,6 +3,7 @@ package ctl
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -75,11 +76,11 @@ func (a *app) sendSchemaOp(cmd *cobra.Command, request *pb.OperateSchemaRequest,
 		return misuse(cmd, "only an update takes a file")
 	}
 	if len(files) > 0 {
-		text, err := readFile(files[0])
+		text, err := config.ReadFile(files[0])
 		if err != nil {
 			return err
 		}
-		request.Schema = string(text)
+		request.Schema = text
 	}
 	if request.Task, err = taskName([]string{task}); err != nil {
 		return err
