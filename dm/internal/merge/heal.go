@@ -43,7 +43,7 @@ func (t *Trial) Heal(shard Outlook, stopped []Facet, others []Outlook, exact boo
 				return Move{}, false
 			}
 			doomed = append(doomed, f.Column)
-		case !slices.Contains(stopped, f) && (f.Attr.soft() || f.Attr == Type):
+		case !slices.Contains(stopped, f) && (f.Attr.soft() || f.Attr == Type || f.Attr == Nullable):
 			// The target can follow this part at once, and the rows may need it to.
 		case h.harmless(f):
 			waived = append(waived, f)

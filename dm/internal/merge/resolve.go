@@ -93,12 +93,13 @@ func (r *resolver) facet(f Facet) {
 func (r *resolver) column(id ColumnID) {
 	presence := Facet{Attr: Presence, Column: id}
 	var asking *Form
-	var held, dropped, lagging bool
+	var held, dropped, lagging, excused bool
 	for _, form := range r.forms {
 		has := form.view().columns[id] != nil
 		held = held || has
 		switch {
 		case form.waives(presence):
+			excused = excused || !has
 		case has && asking == nil:
 			asking = form
 		case has:
@@ -130,7 +131,7 @@ func (r *resolver) column(id ColumnID) {
 		r.contested = append(r.contested, presence)
 	case r.fillsDiffer(id):
 		r.contested = append(r.contested, Facet{Attr: Default, Column: id})
-	case dropped && !omittable(after):
+	case !omittable(after) && (dropped || excused && before != nil && omittable(before)):
 		after.Nullable = true
 	}
 }

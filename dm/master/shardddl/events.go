@@ -24,6 +24,8 @@ type question struct {
 	revision int64
 	// open is set while a stock worker is blocked on the answer.
 	open bool
+	// parked is set once a stock worker has been told to wait. Only a wake-up then brings it back.
+	parked bool
 }
 
 func (c *coordinator) onEvent(event *clientv3.Event) error {

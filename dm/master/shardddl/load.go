@@ -165,6 +165,7 @@ func (c *coordinator) takeUp(q question, op shardwire.Operation) {
 	case q.Question == nil:
 		// A stock worker told "detected" is still blocked; one told anything else has gone on.
 		q.open = op.Stage == optimism.ConflictDetected
+		q.parked = op.Stage == optimism.ConflictSkipWaitRedirect || op.Stage == optimism.ConflictResolved
 		c.onInfo(q)
 	case l == nil || q.Question.Run != s.run:
 		c.discard(q)

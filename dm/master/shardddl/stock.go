@@ -158,10 +158,10 @@ func stockStep(before *schema.Table, texts []string) (merge.Step, error) {
 func (c *coordinator) tellStock(l *lock, s *source, shard optimism.Shard, stage optimism.ConflictStage) {
 	q := l.questions[shard]
 	switch {
-	case stage == optimism.ConflictResolved:
+	case stage == optimism.ConflictResolved, q != nil && q.parked && !stage.Held():
 		c.wake(l.task, s)
 	case q != nil && q.open:
-		q.open = false
+		q.open, q.parked = false, stage.Held()
 		// On "detected" it would stop its whole source; on this it parks the one table.
 		if stage.Held() {
 			stage = optimism.ConflictSkipWaitRedirect

@@ -104,8 +104,10 @@ func (j judge) next() *Plan {
 			return plan
 		}
 	}
-	if plan := j.together(willing); plan != nil {
-		return plan
+	for _, movers := range j.parties(willing) {
+		if plan := j.together(movers); plan != nil {
+			return plan
+		}
 	}
 	// Those with most behind them go first: the others may then need no waiver, under which rows can block.
 	slices.SortStableFunc(held, func(a, b *Group) int { return len(b.Steps) - len(a.Steps) })
@@ -115,6 +117,23 @@ func (j judge) next() *Plan {
 		}
 	}
 	return nil
+}
+
+// parties lists the sets of groups that might go together: all, and then each group with those that
+// do not contradict it. One that is a step further on must not keep the others from catching up.
+func (j judge) parties(groups []*Group) [][]*Group {
+	parties, trial := [][]*Group{groups}, j.newTrial()
+	moves := map[*Group]merge.Move{}
+	for _, g := range groups {
+		moves[g] = stepOf(trial, g)
+	}
+	for _, g := range groups {
+		party := slices.DeleteFunc(slices.Clone(groups), func(other *Group) bool { return moves[g].Contradicts(moves[other]) })
+		if !slices.ContainsFunc(parties, func(known []*Group) bool { return slices.Equal(known, party) }) {
+			parties = append(parties, party)
+		}
+	}
+	return parties
 }
 
 func (j judge) together(movers []*Group) *Plan {

@@ -238,6 +238,8 @@ func (w *world) advance(r *replica) bool {
 		}
 	case e.kind == ddl.DropTable:
 		r.def, r.slots, r.passed = nil, nil, ""
+		// After the last shard, the next one meets a target that counts as the operator's.
+		w.intervened = w.intervened || !slices.ContainsFunc(w.runningReplicas(), func(other *replica) bool { return other.def != nil })
 		w.lock.Leave(r.Shard)
 		w.flush()
 	case !r.asked || r.stage == optimism.ConflictResolved:

@@ -129,10 +129,6 @@ func (w *world) flush() optimism.Effects {
 	if effects.Head != nil {
 		w.head = encode(effects.Head)
 	}
-	// The next shard meets a target that counts as the operator's.
-	w.intervened = w.intervened || len(w.members) > 0 && !slices.ContainsFunc(w.lock.Shards(), func(shard optimism.Shard) bool {
-		return w.lock.Schema(shard) != nil
-	})
 	keep(w.groups, effects.Groups)
 	keep(w.members, effects.Members)
 	for _, shard := range effects.Answers {
