@@ -79,7 +79,7 @@ func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statem
 			ignored = append(ignored, clause)
 			continue
 		}
-		if kept = append(kept, clause); !clause.Modelled {
+		if kept = append(kept, clause); !clause.Modelled && !clause.DropsKey(table) {
 			if text, err = alone.SQL(r.route(statement), nil); err != nil {
 				return nil, nil, err
 			}

@@ -3,21 +3,32 @@ package ddl
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/schema/syntax"
 )
 
 // Clause is one change within an ALTER TABLE.
 type Clause struct {
 	// Modelled is false for a change that a schema.Table does not hold: partitioning, a foreign key,
-	// a check, a storage option. Even so, a foreign key may imply an index, and DROP CONSTRAINT may name one.
+	// a check, a storage option. Even so, a foreign key may imply an index; and see DropsKey.
 	Modelled bool
 
 	spec *ast.AlterTableSpec
 	// event is set for the clause of a CREATE INDEX or DROP INDEX.
 	event string
+}
+
+// DropsKey reports whether the clause is a DROP CONSTRAINT that names a primary or unique key of the
+// table. Although it is not Modelled, Statement.Alter then follows all that it does.
+func (c Clause) DropsKey(before *schema.Table) bool {
+	return c.spec.Tp == ast.AlterTableDropCheck && slices.ContainsFunc(before.Keys(), func(key schema.Index) bool {
+		name, _ := syntax.Unmask(c.spec.Constraint.Name)
+		return strings.EqualFold(key.Name, name)
+	})
 }
 
 var modelledSpecs = []ast.AlterTableType{
