@@ -2,7 +2,6 @@ package syncer
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -220,7 +219,7 @@ func (r *run) execute(s *shard, p place, step string, statements ...journal.Stat
 // runAside plans statements and runs them through the journal while it has the turn, and
 // answers the question with the outcome.
 func (r *run) runAside(s *shard, q *question, turn sync.Locker, plan func() ([]journal.Statement, error)) {
-	id := fmt.Sprintf("%d %s %s %s", q.place.cursor.Next.Era, q.at, q.kind, s.name)
+	id := q.place.journalID(q.at, q.kind, s.name)
 	s.journaled = append(s.journaled, id)
 	a := answer{shard: s.name, questionKey: q.questionKey, plans: unknownPlans}
 	r.jobs.Go(func() {

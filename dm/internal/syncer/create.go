@@ -34,7 +34,7 @@ func (r *run) createTable(s *shard, st statement) error {
 	switch {
 	case dbconn.Transient(err):
 		return err
-	case err != nil && st.skipped:
+	case err != nil && st.skipped():
 		return nil
 	case err != nil:
 		r.block(s, st.place, st.texts(), err)

@@ -90,7 +90,7 @@ func (r *run) runForDatabase(target schema.Name, st statement, text string) erro
 	if err := r.saveDDL(); err != nil {
 		return err
 	}
-	id := fmt.Sprintf("%d %s database", st.cursor.Next.Era, st.at)
+	id := st.journalID(target)
 	err := r.journal.Run(r.ctx, id, touching([]string{text}, target))
 	if refusal := (*journal.Refusal)(nil); errors.As(err, &refusal) {
 		return dmerr.DDLRefused.Wrap(refusal.Err, "the target refused %s", text).

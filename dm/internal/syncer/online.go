@@ -83,7 +83,7 @@ func (r *run) onCutOver(rd *reader, ghost schema.Name, st statement) error {
 		return err
 	}
 	alters, err := ghostAlters(s.Ghosts, ghost)
-	if err != nil && !st.skipped {
+	if err != nil && !st.skipped() {
 		r.block(s, st.place, st.texts(), err)
 		return nil
 	}

@@ -21,9 +21,10 @@ type statement struct {
 	ddl.Statement
 	place
 	event *binlog.Event
-	// skipped is set by `binlog skip`: schemas still follow the statement, the target does not.
-	skipped bool
 }
+
+// skipped reports a `binlog skip`: schemas still follow the statement, the target does not.
+func (st statement) skipped() bool { return st.repair.Kind == checkpoint.Skip }
 
 func (r *run) onQuery(rd *reader, event *binlog.Event) error {
 	repair, _ := r.repairAt(event)
@@ -35,7 +36,8 @@ func (r *run) onQuery(rd *reader, event *binlog.Event) error {
 		return r.onUnparsed(rd, event, unread)
 	}
 	for i, one := range parsed {
-		st := statement{Statement: one, place: placeOf(event, uint32(i)), event: event, skipped: repair.Kind == checkpoint.Skip}
+		st := statement{Statement: one, place: placeOf(event, uint32(i)), event: event}
+		st.repair = repair
 		if st.cursor.Next.Before(rd.cursor.Next) {
 			continue
 		}
@@ -197,7 +199,7 @@ func (r *run) filtered(name schema.Name, st statement) bool {
 	if err != nil {
 		text = st.event.Query.SQL
 	}
-	return st.skipped || r.Rules.Ignores(name, st.Events(), text)
+	return st.skipped() || r.Rules.Ignores(name, st.Events(), text)
 }
 
 // defaults returns what a statement leaves to its session and its table's database.

@@ -33,6 +33,7 @@ func (r *run) repairAt(event *binlog.Event) (checkpoint.Repair, bool) {
 // whether its rows follow.
 func (r *run) repairRows(s *shard, event *binlog.Event, repair checkpoint.Repair) (bool, error) {
 	st := statement{place: placeOf(event, 0), event: event}
+	st.repair = repair
 	if len(repair.SQL) > 0 && s.Passed != st.at {
 		alters, err := parseRepair(repair.SQL)
 		if err == nil && slices.ContainsFunc(alters, func(one ddl.Statement) bool { return one.Kind != ddl.AlterTable || r.fold(one.Table) != s.name }) {

@@ -55,6 +55,13 @@ type place struct {
 	// at is the position as operators see it, with a suffix if the event holds several statements.
 	at   string
 	time uint32
+	// repair is the operator's change to the event, if any.
+	repair checkpoint.Repair
+}
+
+// journalID names what is run on the target for this place. A repair makes it something else.
+func (p place) journalID(what ...any) string {
+	return fmt.Sprintf("%d %s %v %v", p.cursor.Next.Era, p.at, what, p.repair)
 }
 
 func placeOf(event *binlog.Event, index uint32) place {

@@ -19,7 +19,7 @@ func (r *run) readChange(s *shard, before *schema.Table, st statement, alters []
 		return change, nil, err
 	}
 	change, unfit = alter.Reader{Rules: r.Rules, Defaults: defaults, Shard: s.name, Target: s.target}.Read(before, alters...)
-	if !st.skipped {
+	if !st.skipped() {
 		return change, unfit, nil
 	}
 	if unfit != nil {
