@@ -24,10 +24,10 @@ const (
 func (o *Optimist) CheckDDL(ctx context.Context, task string, sources []string, sql string) ([]*pb.DDLVerdict, error) {
 	statements, err := ddl.Parse(sql, ddl.Session{})
 	if err != nil {
-		return nil, err
+		return nil, uncheckable(err)
 	}
-	if len(statements) != 1 || statements[0].Kind != ddl.AlterTable || statements[0].Table.Schema == "" {
-		return nil, dmerr.BadRequest.New("only one ALTER TABLE, CREATE INDEX or DROP INDEX that names its database can be checked").
+	if len(statements) != 1 || statements[0].Kind != ddl.AlterTable {
+		return nil, dmerr.BadRequest.New("only ALTER TABLE, CREATE INDEX and DROP INDEX can be checked").
 			Fix("Write it as ALTER TABLE db.table …. Dropping or truncating a shard always flows, and leaves its rows in the target.")
 	}
 	statement := statements[0]
@@ -62,6 +62,13 @@ func (o *Optimist) CheckDDL(ctx context.Context, task string, sources []string, 
 	return verdicts, err
 }
 
+// uncheckable gives a DDL error the remedy that fits a statement which has not been run.
+func uncheckable(err error) error {
+	cause := dmerr.From(err)
+	return dmerr.BadRequest.Wrap(cause.Cause, "%s", cause.Message).
+		Fix("Write it as it would run on the shard now, with its database: ALTER TABLE db.table ….")
+}
+
 func (o *Optimist) rulesOf(ctx context.Context, task string, sources []string) (map[string]*rules.Rules, error) {
 	subtasks, err := store.Subtasks(ctx, o.options.Store.Client, task)
 	if err != nil {
@@ -88,7 +95,7 @@ func (l *lock) check(shard optimism.Shard, statement ddl.Statement, filters *rul
 	before := l.Latest(shard)
 	change, err := alter.Reader{Rules: filters, Shard: shard.Name, Target: l.Head().Table}.Read(before, statement)
 	if err != nil {
-		return nil, err
+		return nil, uncheckable(err)
 	}
 	forecast := l.Forecast(shard, change.Step)
 	if forecast.Hold == nil {
@@ -99,7 +106,10 @@ func (l *lock) check(shard optimism.Shard, statement ddl.Statement, filters *rul
 		}
 		return verdict, nil
 	}
-	if verdict.Reason = forecast.Hold.Reason(); forecast.Stage == optimism.ConflictDetected {
+	if l.task.config.StrictOptimistic {
+		forecast.Hold.WaitingFor = "an unlock, until which strict-optimistic-shard-mode pauses the task on this source"
+	}
+	if verdict.Reason = forecast.Hold.Reason(); forecast.Stage == optimism.ConflictDetected || l.task.config.StrictOptimistic {
 		verdict.Verdict = verdictConflict
 	}
 	return verdict, nil
