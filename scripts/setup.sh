@@ -1,9 +1,11 @@
 #!/bin/sh
 # Finds a program that the tests need, installs it if there is none, and prints its path.
-# Usage: setup.sh mysqld|golangci-lint
+# Usage: setup.sh mysqld|other-mysqlds|pt-online-schema-change|golangci-lint
+# other-mysqlds prints MySQL 8.4 and MariaDB, as a value for $OTHER_MYSQLDS.
 set -eu
 
 mysql_version=8.0.33
+newer_mysql_version=8.4.2
 lint_version=2.12.2
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 
@@ -28,11 +30,29 @@ from_conda() {
 	micromamba create --yes --quiet --prefix "$tools/$1" --override-channels --channel conda-forge "$2" >&2
 }
 
-# The core packages hold the server alone: they set up no service and no data directory.
+# from_debian installs packages on the system, which only root may do.
 from_debian() {
 	[ "$(id -u)" = 0 ] && command -v apt-get >/dev/null || return 1
-	echo "setup: installing MariaDB's server" >&2
-	apt-get update >&2 && apt-get install --yes --no-install-recommends mariadb-server-core mariadb-client-core >&2
+	echo "setup: installing $*" >&2
+	apt-get update >&2 && apt-get install --yes --no-install-recommends "$@" >&2
+}
+
+# unpack_mariadb puts the distribution's MariaDB in .tools/mariadb. Installed, it would displace MySQL.
+unpack_mariadb() {
+	command -v apt-get >/dev/null || return 1
+	libraries=$(apt-cache depends mariadb-server-core | sed -n 's/^ *Depends: \(lib.*\)/\1/p')
+	# shellcheck disable=SC2086 # a list of words
+	dpkg --status $libraries >/dev/null 2>&1 || from_debian $libraries ||
+		fail "MariaDB needs libraries. Run this, then try again: sudo apt-get install" $libraries
+	echo "setup: unpacking MariaDB in $tools/mariadb" >&2
+	rm -rf "$tools/mariadb"
+	mkdir -p "$tools/mariadb"
+	(
+		cd "$tools/mariadb" && apt-get download mariadb-server-core mariadb-client-core >&2 || exit
+		for package in ./*.deb; do
+			dpkg --extract "$package" . && rm "$package" || exit
+		done
+	)
 }
 
 # internal/testdb looks in the same places, in the same order.
@@ -47,9 +67,25 @@ mysqld)
 		exit
 	fi
 	find_mysqld && exit
-	from_conda mysql "mysql-server=$mysql_version" || from_debian || true
+	# The core packages hold the server alone: they set up no service and no data directory.
+	from_conda mysql "mysql-server=$mysql_version" || from_debian mariadb-server-core mariadb-client-core || true
 	find_mysqld || fail "no MySQL server. Install MySQL 8 or MariaDB (apt-get install mariadb-server, brew install mysql@8.4)," \
 		"or install micromamba and run this again, or set MYSQLD to a server's path."
+	;;
+other-mysqlds)
+	mysql=$tools/mysql84/bin/mysqld mariadb=$tools/mariadb/usr/sbin/mariadbd
+	[ -x "$mysql" ] || from_conda mysql84 "mysql-server=$newer_mysql_version" ||
+		fail "no MySQL 8.4. Install micromamba and run this again, or set OTHER_MYSQLDS to servers' paths, with colons between."
+	[ -x "$mariadb" ] || unpack_mariadb ||
+		fail "no MariaDB. Run apt-get update and try again, or set OTHER_MYSQLDS to servers' paths, with colons between."
+	echo "$mysql:$mariadb"
+	;;
+pt-online-schema-change)
+	first "${PT_OSC:-pt-online-schema-change}" && exit
+	[ -z "${PT_OSC:-}" ] || fail "\$PT_OSC names $PT_OSC, which is not a program"
+	from_debian percona-toolkit || true
+	first pt-online-schema-change || fail "no pt-online-schema-change. Install Percona Toolkit" \
+		"(sudo apt-get install percona-toolkit, brew install percona-toolkit), or set PT_OSC to the program's path."
 	;;
 golangci-lint)
 	first "${GOLANGCI_LINT:-$tools/lint/bin/golangci-lint}" && exit
@@ -63,6 +99,6 @@ golangci-lint)
 	first "$tools/lint/bin/golangci-lint" || fail "no golangci-lint. Install version 2, or set GOLANGCI_LINT to its path."
 	;;
 *)
-	fail "usage: $0 mysqld|golangci-lint"
+	fail "usage: $0 mysqld|other-mysqlds|pt-online-schema-change|golangci-lint"
 	;;
 esac
