@@ -1,0 +1,153 @@
+//go:build integration
+
+package chaos_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmerge/dm/tests/harness"
+)
+
+const (
+	leaderTTL = 6 * time.Second
+	// starving is how long a story may wait before the faults let up. It must then get on, or fail.
+	starving = 12 * time.Second
+)
+
+// victim is a process to kill or freeze.
+type victim struct {
+	role, name                  string
+	lease                       time.Duration // zero if nobody takes over from it
+	kill, restart, freeze, thaw func()
+}
+
+// victims returns the present holders of every role; the likelier a role, the more often it is listed.
+func (w *world) victims() []victim {
+	node := func(role string, n *harness.Node, lease time.Duration) victim {
+		return victim{role, n.Name, lease, n.Kill, n.Start, n.Freeze, n.Thaw}
+	}
+	database := func(role, name string, db *harness.DB) victim {
+		restart := func() { require.NoError(w.t, db.Server.Restart(w.t.Context())) }
+		return victim{role, name, 0, db.Server.Kill, restart, db.Server.Process().Freeze, db.Server.Process().Thaw}
+	}
+	leading := w.cluster.Leader()
+	leader, tidb := node("leader", leading, leaderTTL), database("TiDB", "target", w.target)
+	all := []victim{leader, leader, leader, tidb, tidb}
+	for _, n := range w.cluster.Masters {
+		if n != leading {
+			all = append(all, node("follower", n, 0))
+		}
+	}
+	for _, s := range w.sources {
+		worker := node("worker", w.cluster.WorkerOf(s.ID), workerTTL)
+		all = append(all, worker, worker, database("MySQL", s.ID, s.DB))
+	}
+	return all
+}
+
+type event struct {
+	at time.Duration
+	do func()
+}
+
+// injectFaults goes in rounds of one or two overlapping faults. After each, rows must flow again unaided.
+func (w *world) injectFaults(count int, rng *rand.Rand) {
+	for done := 0; done < count; {
+		victims := w.victims()
+		var events []event
+		for range min(count-done, 1+min(rng.IntN(4), 1)) {
+			v := victims[rng.IntN(len(victims))]
+			victims = slices.DeleteFunc(victims, func(other victim) bool { return other.name == v.name })
+			done++
+			events = append(events, w.fault(done, v, rng)...)
+		}
+		slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(a.at, b.at) })
+		start := time.Now()
+		for _, e := range events {
+			time.Sleep(e.at - time.Since(start))
+			e.do()
+		}
+		w.awaitRecovery()
+	}
+}
+
+func (w *world) fault(number int, v victim, rng *rand.Rand) []event {
+	kind, begin, end := "killed", v.kill, v.restart
+	if rng.IntN(5) < 2 {
+		kind, begin, end = "frozen", v.freeze, v.thaw
+	}
+	at, lasts := upTo(rng, 1500*time.Millisecond), upTo(rng, time.Second)
+	if rng.IntN(3) == 0 && v.lease > 0 {
+		kind, lasts = kind+" past its lease", lasts+v.lease+time.Second
+	}
+	return []event{
+		{at, func() {
+			w.note("fault %d: %s %s %s for %s", number, v.role, v.name, kind, lasts)
+			begin()
+			w.count("faults", 1)
+			w.count("faults: "+v.role+" "+kind, 1)
+		}},
+		{at + lasts, end},
+	}
+}
+
+func upTo(rng *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(rng.Int64N(limit.Milliseconds())) * time.Millisecond
+}
+
+func (w *world) awaitRecovery() {
+	start := time.Now()
+	for _, s := range w.sources {
+		next := w.ledger.written[s.number].Load() + 1
+		w.cluster.Await("rows of "+s.ID+" to flow again", func() error {
+			require.NoError(w.t, context.Cause(w.ctx))
+			return w.ledger.arrived(s, next)
+		})
+	}
+	if took := time.Since(start); took > 5*time.Second {
+		w.note("rows took %s to flow again", took.Round(time.Millisecond))
+	}
+	for slices.ContainsFunc(w.groups, (*group).starved) && w.ctx.Err() == nil {
+		time.Sleep(50 * time.Millisecond) // The story has a limit of its own.
+	}
+	require.NoError(w.t, context.Cause(w.ctx))
+}
+
+// ledger is a keyless merged table that only grows, in pairs of equal rows, and never pauses for a
+// comparison. No later change can hide a row that was lost or doubled there.
+type ledger struct {
+	w       *world
+	shards  []*harness.Table
+	target  *harness.Table
+	written [2]atomic.Int64
+}
+
+func (w *world) newLedger() *ledger {
+	l := &ledger{w: w, target: w.target.Table("app", "ledger")}
+	for _, s := range w.sources {
+		l.shards = append(l.shards, s.DB.Table("app", "ledger_"+s.ID).Create("(id BIGINT, source INT, KEY (source, id))"))
+	}
+	return l
+}
+
+func (l *ledger) run(s *source) {
+	// Sources count down from zero, as the rows of the full copy have positive values.
+	for n := int64(1); !l.w.draining.Load(); n++ {
+		s.transact(fmt.Sprintf("INSERT INTO %s VALUES (%d, %d), (%[2]d, %[3]d)", l.shards[s.number], n, -s.number))
+		l.written[s.number].Store(n)
+		l.w.sleep(40 * time.Millisecond)
+	}
+}
+
+func (l *ledger) arrived(s *source, n int64) error {
+	rows, err := l.target.DB.Query("SELECT 1 FROM "+l.target.String()+" WHERE source = ? AND id = ?", -s.number, n)
+	return cmp.Or(err, atLeast(int64(len(rows)), 1))
+}
