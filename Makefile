@@ -7,7 +7,8 @@ RELEASE   = shardmerge-dm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 # The packages with tests that need servers.
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' ./dm ./internal ./tests)))
 
-.PHONY: build test unit integration race lint demo generate dist clean setup mysqld $(PROGRAMS:%=bin/%)
+.PHONY: build test unit integration upstreams stock race chaos bench lint demo generate dist clean
+.PHONY: setup mysqld pt-osc $(PROGRAMS:%=bin/%)
 .NOTPARALLEL:
 
 build: $(PROGRAMS:%=bin/%) bin/tidb-server
@@ -20,11 +21,14 @@ bin/tidb-server: tools/go.mod tools/go.sum
 	go build -C tools -ldflags=-checklinkname=0 -o ../$@ github.com/pingcap/tidb/cmd/tidb-server
 	@touch $@
 
-setup: mysqld
+setup: mysqld pt-osc
 	@scripts/setup.sh golangci-lint
 
 mysqld:
 	@scripts/setup.sh mysqld
+
+pt-osc:
+	@scripts/setup.sh pt-online-schema-change
 
 test: unit integration
 
@@ -32,8 +36,26 @@ unit:
 	go test -timeout 15m $(TESTFLAGS) ./...
 
 # Results depend on programs that `go test` does not see, so they are never cached.
-integration: build mysqld
+integration: build mysqld pt-osc
 	go test -tags integration -count=1 -timeout 40m $(TESTFLAGS) $(INTEGRATION)
+
+# One task's life on MySQL 8.4 and MariaDB as well.
+upstreams: build mysqld
+	others=$${OTHER_MYSQLDS:-$$(scripts/setup.sh other-mysqlds)} && OTHER_MYSQLDS=$$others \
+		go test -tags integration -count=1 -run TestUpstreams $(TESTFLAGS) ./tests/tasks
+
+# Mixed clusters. Needs STOCK_DM_MASTER, STOCK_DM_WORKER and STOCK_DMCTL.
+stock: build mysqld
+	go test -tags integration,stock -count=1 -timeout 30m $(TESTFLAGS) ./tests/stock
+
+FAULTS ?= 200
+SEED   ?= 1
+chaos: build mysqld
+	go test -tags integration -count=1 -timeout 2h -v ./tests/chaos -faults $(FAULTS) -seed $(SEED)
+
+# Measures stock DM too if STOCK_DM_MASTER, STOCK_DM_WORKER and STOCK_DMCTL are set.
+bench: build mysqld
+	go run ./bench $(BENCHFLAGS)
 
 # The unit tests, then the recovery cases on servers that end at their first data race.
 race:
@@ -44,7 +66,7 @@ race:
 
 lint:
 	go vet ./...
-	go vet -tags integration ./...
+	go vet -tags integration,stock ./...
 	linter=$$(scripts/setup.sh golangci-lint) && "$$linter" run
 
 demo: build mysqld

@@ -37,7 +37,8 @@ jobs:
         with:
           environment-name: mysql
           create-args: --channel conda-forge mysql-server=8.0.33
-      - run: MYSQLD="$MAMBA_ROOT_PREFIX/envs/mysql/bin/mysqld" make integration
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends percona-toolkit liburing2 libpmem1
+      - run: MYSQLD="$MAMBA_ROOT_PREFIX/envs/mysql/bin/mysqld" make integration upstreams
         env:
           DM_TEST_LOGS: ${{ runner.temp }}/logs
       - if: failure()
