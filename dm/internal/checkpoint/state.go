@@ -52,10 +52,18 @@ type Shard struct {
 	Ghosts map[string][]string `json:"ghosts,omitempty"`
 	// Likes holds, by position, what a CREATE TABLE … LIKE past the cursor copied at the time.
 	Likes map[string]*schema.Table `json:"likes,omitempty"`
-	// Since is when the shard was stopped, while it is.
-	Since time.Time `json:"since,omitzero"`
+	// Stopped is the shard's latest stop. It is stored only while the cursor stands there.
+	Stopped Stop `json:"stopped,omitzero"`
 	// StockEnd is how far a stock worker had applied the shard: Txn holds the end of its last event.
 	StockEnd binlog.Point `json:"stock-end,omitzero"`
+}
+
+// Stop is where and when a shard was stopped.
+type Stop struct {
+	At    binlog.Point `json:"at"`
+	Since time.Time    `json:"since"`
+	// Logged is when the source ran the event there, in Unix seconds, or 0.
+	Logged uint32 `json:"logged,omitempty"`
 }
 
 // RepairKind is what an operator does about a binlog statement.

@@ -253,7 +253,7 @@ func (r *run) pass(s *shard, p place, table *schema.Table) {
 	if (s.Table == nil) != (table == nil) {
 		r.relist, s.newborn = true, table != nil
 	}
-	s.Table, s.Passed, s.Since = r.shapes.Of(table), p.at, time.Time{}
+	s.Table, s.Passed = r.shapes.Of(table), p.at
 	delete(s.Likes, p.at)
 	r.spent = append(r.spent, s.journaled...)
 	s.writer, s.verdicts, s.journaled, s.unsaved, r.unsavedDDL = nil, nil, nil, true, true

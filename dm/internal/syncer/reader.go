@@ -193,6 +193,7 @@ func (r *run) laneFailed(err error) error {
 		if s.scanned.Next.File == failed.Next.File {
 			cursor := *r.cursorOf(s)
 			r.block(s, place{cursor: cursor, at: position(cursor.From.File, cursor.From.Offset)}, nil, err)
+			s.stop.unreadable = true
 		}
 	}
 	return nil

@@ -1,8 +1,6 @@
 package syncer
 
 import (
-	"time"
-
 	"github.com/shardmerge/dm/dm/internal/apply"
 	"github.com/shardmerge/dm/dm/internal/binlog"
 	"github.com/shardmerge/dm/dm/internal/checkpoint"
@@ -97,10 +95,8 @@ func (r *run) land(done result) error {
 		}
 	}
 	applied := len(done.changes)
-	failed := map[*shard]bool{}
 	for _, failure := range done.failures {
 		s := done.origins[failure.Index].shard
-		failed[s] = true
 		for _, from := range done.origins[failure.Index:] {
 			if from.shard == s {
 				applied--
@@ -108,12 +104,6 @@ func (r *run) land(done result) error {
 		}
 		applied += len(failure.Applied)
 		r.setBack(failure, done.origins[failure.Index], done.changes[failure.Index].At)
-	}
-	for _, from := range done.origins {
-		if s := from.shard; !s.Since.IsZero() && s.stop == nil && !failed[s] {
-			s.Since = time.Time{}
-			r.touch(s)
-		}
 	}
 	r.counter.add(applied)
 	return nil

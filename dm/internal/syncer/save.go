@@ -114,6 +114,9 @@ func (r *run) saveShard(update *checkpoint.Update, s *shard) {
 	if stored.Cursor != nil {
 		next = stored.Cursor.Next
 	}
+	if stored.Stopped.At != next {
+		stored.Stopped = checkpoint.Stop{}
+	}
 	from, _ := slices.BinarySearchFunc(s.Applied, next, binlog.Point.Compare)
 	s.Applied = s.Applied[from:]
 	stored.Applied = s.Applied

@@ -89,6 +89,8 @@ type stop struct {
 	// blocked is what the operator has to mend; oneRow is set if it concerns just the row at the cursor.
 	blocked error
 	oneRow  bool
+	// unreadable is set if the binlog there is gone, so that there is nothing to skip.
+	unreadable bool
 }
 
 // shard returns the state of a replicated table, which is made if the table is unknown.
@@ -114,9 +116,10 @@ func (r *run) replicates(name schema.Name) bool {
 // halt stops a shard at a place. Its rows from there on are passed over, to be read again later.
 func (r *run) halt(s *shard, why *stop) {
 	s.stop, r.stopped[s], r.statusStale = why, struct{}{}, true
-	if s.Since.IsZero() {
-		s.Since = time.Now().UTC()
+	if s.Stopped.At != why.cursor.Next {
+		s.Stopped = checkpoint.Stop{At: why.cursor.Next, Since: time.Now().UTC(), Logged: why.time}
 	}
+	why.time = s.Stopped.Logged
 	if why.ahead == nil {
 		// Nothing further on is of use to it.
 		s.scanned = nil

@@ -40,10 +40,10 @@ type progress struct {
 type stopped struct {
 	name schema.Name
 	place
-	since   time.Time
-	text    []string
-	oneRow  bool
-	blocked error
+	since              time.Time
+	text               []string
+	oneRow, unreadable bool
+	blocked            error
 	// waitsFor is empty if the lock holds the shard, in which case the master describes it.
 	waitsFor string
 }
@@ -55,7 +55,7 @@ func (r *run) publish() {
 	}
 	floor := r.applied
 	switch {
-	case r.applying != nil:
+	case r.applying != nil, r.broken != nil:
 		shown.oldest = r.oldest
 	case len(r.pending.changes) > 0:
 		shown.oldest = r.pending.origins[0].time
@@ -87,7 +87,10 @@ func (r *run) describeStops() []stopped {
 	stops := make([]stopped, 0, len(r.stopped))
 	for s := range r.stopped {
 		why := s.stop
-		described := stopped{name: s.name, place: why.place, since: s.Since, text: why.text, oneRow: why.oneRow, blocked: why.blocked}
+		described := stopped{
+			name: s.name, place: why.place, since: s.Stopped.Since, text: why.text,
+			oneRow: why.oneRow, unreadable: why.unreadable, blocked: why.blocked,
+		}
 		switch {
 		case why.follows != nil:
 			described.waitsFor = why.follows.name.String() + ", which this statement also names, to get here"
@@ -161,9 +164,11 @@ func (s *Syncer) describe(stop stopped) *pb.HeldShard {
 	if stop.blocked != nil {
 		held.Stage, held.WaitingFor, held.Reason = "blocked", "the operator's repair", unit.Text(stop.blocked.Error())
 		task := optimism.ShellWord(s.tables.Task)
-		held.Commands = []string{
-			"dmctl resume-task " + task,
-			fmt.Sprintf("dmctl binlog skip %s -s %s -b %s", task, optimism.ShellWord(s.tables.Source), optimism.ShellWord(eventOf(stop.at))),
+		held.Commands = []string{"dmctl resume-task " + task}
+		if !stop.unreadable {
+			held.Commands = append(held.Commands,
+				fmt.Sprintf("dmctl binlog skip %s -s %s -b %s", task, optimism.ShellWord(s.tables.Source), optimism.ShellWord(eventOf(stop.at))))
+			held.Warning = "binlog skip passes the change over for good: the target will lack it"
 		}
 	}
 	return held
@@ -185,8 +190,16 @@ func (s *Syncer) compareWithUpstream(ctx context.Context, upstream *binlog.Sourc
 	if kept, err := upstream.Expiry(ctx); err == nil && kept > 0 && age.Seconds() > expiryWarning*kept.Seconds() {
 		sync.Warnings = append(sync.Warnings, fmt.Sprintf(
 			"%s needs the binlog from %s on, which is %s old, and the source lets it expire after %s: release the shard, or raise binlog_expire_logs_seconds",
-			pin.name, pin.at, age.Round(time.Second), kept))
+			pin.name, pin.at, span(age), span(kept)))
 	}
+}
+
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d < 2*day {
+		return d.Round(time.Second).String()
+	}
+	return fmt.Sprintf("%d days", d/day)
 }
 
 // counter counts what has been applied since the unit was made.

@@ -102,7 +102,7 @@ func (l *lock) check(shard optimism.Shard, statement ddl.Statement, filters *rul
 		verdict.Verdict, verdict.TargetDDLs = verdictFlow, sqlOf(forecast.Statements)
 		verdict.Reason = "the target serves every shard afterwards"
 		if forecast.Heals {
-			verdict.Reason = "it ends the conflict that holds this shard"
+			verdict.Reason = "it ends the conflict that holds this shard; the DDL that the shards then agree on runs on the target"
 		}
 		return verdict, nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/internal/merge"
+	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 
@@ -25,8 +26,10 @@ const (
 // Explain describes, for a person, a lock, a task's locks or all: who differs how, who waits for
 // what, and each way out with its consequence.
 func (o *Optimist) Explain(ctx context.Context, lockOrTask string) (string, error) {
-	var text strings.Builder
+	var text, workers strings.Builder
 	sources := map[string][]string{}
+	// members is set if one lock is asked about.
+	var members []string
 	err := o.do(ctx, func(c *coordinator) error {
 		locks, err := c.selectLocks(lockOrTask)
 		if err != nil {
@@ -34,6 +37,9 @@ func (o *Optimist) Explain(ctx context.Context, lockOrTask string) (string, erro
 		}
 		for _, l := range locks {
 			sources[l.task.name] = slices.Sorted(maps.Keys(l.task.sources))
+			if l.ID() == lockOrTask {
+				members = names(l.Shards())
+			}
 			if l.ID() == lockOrTask || l.Listed() || len(l.Head().History) > 0 {
 				l.explain(&text)
 			}
@@ -48,14 +54,14 @@ func (o *Optimist) Explain(ctx context.Context, lockOrTask string) (string, erro
 	}
 	for _, task := range slices.Sorted(maps.Keys(sources)) {
 		for _, source := range sources[task] {
-			o.explainWorker(ctx, &text, source, task)
+			o.explainWorker(ctx, &workers, source, task, members)
 		}
 	}
-	return strings.TrimRight(text.String(), "\n") + "\n", nil
+	return strings.TrimRight(workers.String()+text.String(), "\n") + "\n", nil
 }
 
 // explainWorker adds what only a worker knows: the shards that it has blocked, and its warnings.
-func (o *Optimist) explainWorker(ctx context.Context, text *strings.Builder, source, task string) {
+func (o *Optimist) explainWorker(ctx context.Context, text *strings.Builder, source, task string, members []string) {
 	ctx, cancel := context.WithTimeout(ctx, statusPatience)
 	defer cancel()
 	status, err := o.options.Status(ctx, source, task)
@@ -63,11 +69,15 @@ func (o *Optimist) explainWorker(ctx context.Context, text *strings.Builder, sou
 		fmt.Fprintf(text, "The worker of source %s does not answer; a ruling takes effect when it returns.\n\n", source)
 		return
 	}
-	blocked := status.GetSync().GetHeldShards()
+	blocked := slices.DeleteFunc(status.GetSync().GetHeldShards(), func(shard *pb.HeldShard) bool {
+		return members != nil && !slices.Contains(members, shard.Shard)
+	})
 	for _, shard := range blocked[:min(len(blocked), explainedShards)] {
 		fmt.Fprintf(text, "Shard %s of task %s is %s since %s, at %s\n  %s\n", shard.Shard, task, shard.Stage, shard.Since, shard.Position, shard.Reason)
-		for _, command := range shard.Commands {
-			fmt.Fprintf(text, "    %s\n", command)
+		// A worker offers the retry, and then the skip if there is one.
+		consequences := []string{"tries again, after the repair above", shard.Warning}
+		for i, command := range shard.Commands[:min(len(shard.Commands), len(consequences))] {
+			fmt.Fprintf(text, "    %s\n      %s\n", command, consequences[i])
 		}
 		text.WriteString("\n")
 	}
@@ -120,7 +130,7 @@ func count(n int, noun string) string {
 }
 
 func (l *lock) explainGroup(text *strings.Builder, report optimism.GroupReport) {
-	state := []string{"Held", "Flowing, unlike the target", "Flowing, same as the target"}[rank(report)]
+	state := []string{"Held", "Not held, unlike the target", "Not held, same as the target"}[rank(report)]
 	fmt.Fprintf(text, "%s, %s: %s\n", state, count(len(report.Shards), "shard"), optimism.Summarise(report.Shards, explainedShards))
 	hold, first := report.Hold, report.Shards[0]
 	table := tabwriter.NewWriter(text, 0, 0, 3, ' ', 0)
@@ -154,6 +164,10 @@ func (l *lock) explainGroup(text *strings.Builder, report optimism.GroupReport) 
 	_ = table.Flush()
 	if hold != nil && l.Plan() == nil {
 		text.WriteString("  Ways out, other than waiting:\n")
+		if hold.Refusal != "" {
+			fmt.Fprintf(text, "    dmctl resume-task %s\n      reads the target again after a repair; without one, exec is refused again too\n",
+				optimism.ShellWord(l.task.name))
+		}
 		for _, action := range []optimism.Action{optimism.Skip, optimism.Exec} {
 			l.explainCommand(text, l.Command(first, action), optimism.Request{Action: action, Shard: first})
 		}
