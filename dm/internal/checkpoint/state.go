@@ -80,6 +80,8 @@ const (
 type Repair struct {
 	Kind RepairKind `json:"kind"`
 	SQL  []string   `json:"sql,omitempty"`
+	// From is the part of a statement about several tables at which the SQL comes in. Those before it have run.
+	From uint32 `json:"from,omitempty"`
 }
 
 // State is all that is stored of one source.

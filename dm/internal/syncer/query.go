@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,23 +55,20 @@ func (r *run) onQuery(rd *reader, event *binlog.Event) error {
 
 // parse reads a statement as its own session would, with the operator's repair of it.
 func parse(event *binlog.Event, repair checkpoint.Repair) ([]ddl.Statement, error) {
-	texts := repair.SQL
-	if repair.Kind != checkpoint.Replace {
-		texts = append(texts[:len(texts):len(texts)], event.Query.SQL)
+	query := event.Query
+	original, err := ddl.Parse(query.SQL, ddl.Session{Schema: query.Schema, SQLMode: query.SQLMode, ServerCollation: query.ServerCollation})
+	if err != nil && repair.Kind != checkpoint.Replace {
+		return nil, err
 	}
-	var statements []ddl.Statement
-	for i, text := range texts {
-		session := ddl.Session{Schema: event.Query.Schema, ServerCollation: event.Query.ServerCollation}
-		if i == len(repair.SQL) {
-			session.SQLMode = event.Query.SQLMode
-		}
-		some, err := ddl.Parse(text, session)
-		if err != nil {
-			return nil, err
-		}
-		statements = append(statements, some...)
+	added, err := parseRepair(repair.SQL)
+	if err != nil {
+		return nil, err
 	}
-	return statements, nil
+	from := min(int(repair.From), len(original))
+	if repair.Kind == checkpoint.Replace {
+		return slices.Concat(original[:from], added), nil
+	}
+	return slices.Concat(original[:from], added, original[from:]), nil
 }
 
 func (r *run) onStatement(rd *reader, st statement) error {

@@ -136,7 +136,19 @@ func (s *Syncer) HandleError(ctx context.Context, links Links, request *pb.Handl
 			if state.Source.Repairs == nil {
 				state.Source.Repairs = map[string]checkpoint.Repair{}
 			}
-			state.Source.Repairs[at] = checkpoint.Repair{Kind: kind, SQL: request.Sqls}
+			repair := checkpoint.Repair{Kind: kind, SQL: request.Sqls}
+			if stop != nil && !stop.oneRow {
+				repair.From = stop.cursor.Next.Row
+			}
+			// SQL of an earlier repair here that has run keeps its place, or the cursor would miscount.
+			if earlier := state.Source.Repairs[at]; len(earlier.SQL) > 0 && repair.From > earlier.From {
+				ran := earlier.SQL[:min(int(repair.From-earlier.From), len(earlier.SQL))]
+				repair.SQL, repair.From = slices.Concat(ran, repair.SQL), earlier.From
+				if earlier.Kind == checkpoint.Replace {
+					repair.Kind = checkpoint.Replace
+				}
+			}
+			state.Source.Repairs[at] = repair
 		}
 		return nil
 	})
