@@ -98,6 +98,8 @@ func (s *subtask) status(ctx context.Context) *pb.SubTaskStatus {
 	case now.err == nil:
 	case now.stage != pb.Stage_Running:
 		status.Result = unit.Failure(now.err)
+	case !now.retried.IsZero() && dmerr.Fenced.Has(now.err):
+		// The master fences workers off as a matter of course before it runs a ruled DDL.
 	case now.retried.IsZero() || time.Since(now.retried) < recoveryTime:
 		status.Retrying = unit.Text(now.err.Error())
 	}
