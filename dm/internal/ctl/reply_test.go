@@ -65,6 +65,13 @@ func TestSummary(t *testing.T) {
 		healthy.run(t, "query-status").stdout)
 	require.Contains(t, healthy.run(t, "query-status --more").stdout, "subTaskStatus")
 
+	troubled := syncing(&pb.SyncStatus{Warnings: []string{"the binlog expires"}})
+	troubled.Retrying = "the target is down"
+	require.Equal(t, []taskSummary{{
+		Name: "t", Status: "Running", Sources: []string{"s0"},
+		Retrying: []string{"s0: the target is down"}, Warnings: []string{"s0: the binlog expires"},
+	}}, summarise(statusOf(troubled)))
+
 	sync := &pb.SyncStatus{}
 	for i := range 1000 {
 		sync.HeldShards = append(sync.HeldShards, &pb.HeldShard{Shard: fmt.Sprint("shard", i), Stage: "detected"})

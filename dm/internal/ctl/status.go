@@ -57,6 +57,9 @@ type taskSummary struct {
 	Status  string   `json:"taskStatus"`
 	Sources []string `json:"sources"`
 
+	// A task that retries, or whose binlog is about to expire, is Running too.
+	Retrying   []string `json:"retrying,omitempty"`
+	Warnings   []string `json:"warnings,omitempty"`
 	HeldShards []string `json:"heldShards,omitempty"`
 	Hint       string   `json:"hint,omitempty"`
 }
@@ -68,6 +71,12 @@ func summarise(status *pb.QueryStatusListResponse) []taskSummary {
 		summary := taskSummary{Name: name, Status: overallStage(name, tasks[name])}
 		for _, s := range tasks[name] {
 			summary.Sources = append(summary.Sources, s.source.GetSource())
+			if s.Retrying != "" {
+				summary.Retrying = append(summary.Retrying, fmt.Sprintf("%s: %s", s.source.GetSource(), s.Retrying))
+			}
+			for _, warning := range s.GetSync().GetWarnings() {
+				summary.Warnings = append(summary.Warnings, fmt.Sprintf("%s: %s", s.source.GetSource(), warning))
+			}
 			for _, held := range s.GetSync().GetHeldShards() {
 				summary.HeldShards = append(summary.HeldShards, fmt.Sprintf("%s: %s", held.Shard, held.Stage))
 			}
