@@ -52,6 +52,7 @@ func TestConflictsExplainThemselves(t *testing.T) {
 			r.paste("--action skip")
 		}},
 		scenario{name: "the pasted commands of a blocked shard", run: blockedShardIsExplained},
+		scenario{name: "a second block has a time of its own", run: secondBlockIsDatedAfresh},
 		scenario{name: "a command that has gone stale rules on nothing", run: func(r *rollout) {
 			r.waits(r.db1, toBin)
 			stale := r.command("--action exec")
@@ -195,7 +196,8 @@ func oldHoldIsWarnedOf(r *rollout) {
 // block has db1 write a row that the target has no room for.
 func (r *rollout) block() (row int64) {
 	r.t.Helper()
-	row = r.db1.Insert(1) + 1_000_000
+	r.misfits++
+	row = 1_000_000_000 + r.misfits
 	r.db1.DB.Exec(fmt.Sprintf("INSERT INTO %s VALUES (%d, '%s')", r.db1.Table, row, strings.Repeat("x", 100)))
 	r.Await(fmt.Sprint("row ", row, " to block its shard"), func() error {
 		if blocked := r.AwaitBlocked(taskName, r.db1.name); !strings.Contains(blocked.Reason, fmt.Sprint(row)) {
@@ -218,6 +220,26 @@ func blockedShardIsExplained(r *rollout) {
 	r.target.Alter("MODIFY v TEXT")
 	r.paste("resume-task")
 	r.db1.DB.Exec(fmt.Sprintf("DELETE FROM %s WHERE id = %d", r.db1.Table, unwanted))
+}
+
+func secondBlockIsDatedAfresh(r *rollout) {
+	r.waits(r.db1, "MODIFY v TEXT")
+	r.unlock("skip", r.db1)
+	unwanted := r.block()
+	first := r.AwaitBlocked(taskName, r.db1.name).Since
+	r.paste("binlog skip")
+	r.Await("the shard to flow, and the next second", func() error {
+		if held := r.status().Sync.HeldShards; len(held) > 0 || time.Now().UTC().Format(time.RFC3339) <= first {
+			return fmt.Errorf("held: %+v", held)
+		}
+		return nil
+	})
+	r.block()
+	second := r.AwaitBlocked(taskName, r.db1.name).Since
+	r.target.Alter("MODIFY v TEXT")
+	r.Ctl("resume-task", taskName)
+	r.db1.DB.Exec(fmt.Sprintf("DELETE FROM %s WHERE id = %d", r.db1.Table, unwanted))
+	require.Greater(r.t, second, first)
 }
 
 func dryRunChangesNothing(r *rollout) {

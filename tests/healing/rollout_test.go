@@ -24,6 +24,7 @@ type rollout struct {
 	db1, db2 *shard
 	shards   []*shard
 	created  int
+	misfits  int64
 	// departed holds copies of the shards that are gone, whose rows the target keeps.
 	departed []*harness.Table
 }
