@@ -1,0 +1,144 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/shardmerge/dm/internal/testdb"
+	"github.com/shardmerge/dm/tests/harness"
+)
+
+const tagPrefix = "row-tag-"
+
+// tag is a value by which a row can be found in the SQL that is sent to the target.
+func tag(id int) string { return fmt.Sprint(tagPrefix, id, ".") }
+
+func insertTagged(table *harness.Table, first, count int) {
+	var rows strings.Builder
+	for id := first; id < first+count; id++ {
+		fmt.Fprintf(&rows, ", (%d, '%s')", id, tag(id))
+	}
+	table.DB.Exec("INSERT INTO " + table.String() + " VALUES" + rows.String()[1:])
+}
+
+// tally counts how often each tag passes a proxy.
+type tally struct {
+	sync.Mutex
+	sent map[int]int
+}
+
+// watch is a trap's condition that never matches.
+func (c *tally) watch(packet []byte) bool {
+	c.Lock()
+	defer c.Unlock()
+	for {
+		var found bool
+		if _, packet, found = bytes.Cut(packet, []byte(tagPrefix)); !found {
+			return false
+		}
+		number, _, _ := bytes.Cut(packet, []byte("."))
+		if id, err := strconv.Atoi(string(number)); err == nil {
+			c.sent[id]++
+		}
+	}
+}
+
+// hold gives the first of two shards a rename that the other never makes.
+func hold(upstream *harness.DB) (shards []*harness.Table, from harness.Position) {
+	shards = createShards(upstream, 2, narrow)
+	from = upstream.Position()
+	shards[0].Alter(renameColumn)
+	shards[0].Supplies["v"] = "w"
+	return shards, from
+}
+
+func (t *trial) awaitHeld(shard *harness.Table) {
+	t.AwaitHeld(taskName, harness.ShardName(sourceID, shard))
+	t.settle()
+	t.must(t.merged().Equals()) // None of its rows may have got through.
+}
+
+func (t *trial) skip() {
+	t.Ctl("shard-ddl-lock", "unlock", harness.LockID(taskName, t.merged()), "--action", "skip")
+}
+
+func unlockIdle(upstream *harness.DB) (string, func(*trial)) {
+	shards, from := hold(upstream)
+	insertTagged(shards[0], 1, 10)
+	return "from starting `shard-ddl-lock unlock` until the held rows are in the target, on an idle source", func(t *trial) {
+		merged := t.merged().Create(narrow)
+		t.follow(from)
+		t.awaitHeld(shards[0])
+		t.begin()
+		t.skip()
+		t.finish(count(merged, "TRUE", 10))
+		t.must(merged.Equals(shards...))
+	}
+}
+
+// release measures from the unlock. The held rows are spread over the whole stretch of binlog.
+func release(upstream *harness.DB) (string, func(*trial)) {
+	const run, heldPerRun = 1000, 10
+	other := upstream.Table("app", "other").Create(narrow)
+	shards, from := hold(upstream)
+	p, steps := &probe{from: other}, scaled(1000)
+	for range steps {
+		insertTagged(shards[0], p.last+1, heldPerRun)
+		insertTagged(other, p.last+1+heldPerRun, run)
+		p.last += heldPerRun + run
+	}
+	lastHeld := p.last - run
+	return fmt.Sprintf("release of a shard with %d rows, held while %d went to another table", steps*heldPerRun, steps*run), func(t *trial) {
+		merged, otherCopy := t.merged().Create(narrow), t.target.Table("app", "other").Create(narrow)
+		seen := &tally{sent: map[int]int{}}
+		t.target.Proxy().Trap(testdb.Cut, seen.watch)
+		t.follow(from)
+		t.await(has(otherCopy, p.last), count(otherCopy, "TRUE", p.last-steps*heldPerRun))
+		t.awaitHeld(shards[0])
+
+		longestPause := t.keepProbing(p, otherCopy)
+		t.begin()
+		t.skip()
+		t.finish(has(merged, lastHeld), count(merged, "TRUE", steps*heldPerRun))
+		time.Sleep(time.Second) // The shard may still be rejoining the others.
+		t.duration("longest pause of the other table", longestPause())
+
+		t.must(merged.Equals(shards...))
+		t.must(otherCopy.Equals(other))
+		seen.Lock()
+		defer seen.Unlock()
+		for id := 1; id <= p.last; id++ {
+			if seen.sent[id] != 1 {
+				t.Fatalf("row %d was sent to the target %d times", id, seen.sent[id])
+			}
+		}
+		t.figures = append(t.figures, figure{"rows seen on the wire, each exactly once:", float64(len(seen.sent)), rowCount})
+	}
+}
+
+// keepProbing sends rows until the function that it returns is called, which gives the longest wait.
+func (t *trial) keepProbing(p *probe, to *harness.Table) func() time.Duration {
+	probing, stop := context.WithCancel(t.Context())
+	t.Cleanup(stop)
+	var longest time.Duration
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil && probing.Err() == nil {
+			var waited time.Duration
+			waited, err = p.next(t.Context(), to)
+			longest = max(longest, waited)
+		}
+		done <- err
+	}()
+	return func() time.Duration {
+		stop()
+		t.must(<-done)
+		return longest
+	}
+}

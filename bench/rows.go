@@ -1,0 +1,166 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+
+	"github.com/shardmerge/dm/tests/harness"
+)
+
+const (
+	wideShards = 4
+	wide       = `(id BIGINT PRIMARY KEY, account INT, item INT, quantity INT, version INT, price DECIMAL(12, 2), total BIGINT,
+		state VARCHAR(16), name VARCHAR(64), note VARCHAR(200), created DATETIME, changed DATETIME)`
+	// Each insert and update adds one to a version, so these figures are reached only at the end.
+	digest = "SELECT COUNT(*), SUM(id), SUM(version) FROM "
+)
+
+// wideRows returns the values of count rows with ids from first on.
+func wideRows(first, count int) string {
+	var text strings.Builder
+	for id := first; id < first+count; id++ {
+		fmt.Fprintf(&text, ", (%d, %d, %d, %d, 1, %d.%02d, %d, 'new', 'customer %[2]d', 'a note of an ordinary length on order %[1]d',"+
+			" '2024-05-%02[8]d 10:00:00', '2024-05-%02[8]d 11:30:00')", id, id%9973, id%1009, id%10, id%1000, id%100, id*31, 1+id%28)
+	}
+	return text.String()[2:]
+}
+
+// digestOf returns the condition that the merged table has caught up with the wide shards.
+func digestOf(shards []*harness.Table, t *trial) condition {
+	var parts []string
+	for _, shard := range shards {
+		parts = append(parts, "SELECT id, version FROM "+shard.String())
+	}
+	rows, err := t.upstream.Query(digest + "(" + strings.Join(parts, " UNION ALL ") + ") AS shards")
+	t.must(err)
+	return condition{digest + t.merged().String(), rows[0]}
+}
+
+func backlog(size int, oneTransaction bool) func(*harness.DB) (string, func(*trial)) {
+	return func(upstream *harness.DB) (string, func(*trial)) {
+		shards := createShards(upstream, wideShards, wide)
+		from := upstream.Position()
+		groups := scaled(size / 10)
+		last := writeBacklog(shards, groups, oneTransaction)
+		shape := "transactions of 7 inserts, 2 updates and 1 delete"
+		if oneTransaction {
+			shape = "as one transaction"
+		}
+		return fmt.Sprintf("%d changes on %d shards of 12 columns, %s", groups*10, wideShards, shape), func(t *trial) {
+			merged, complete := t.merged().Create(wide), digestOf(shards, t)
+			t.replay(from)
+			if took, finished := t.finish(has(merged, last), complete); finished {
+				t.throughput(groups*10, took)
+				t.must(merged.Equals(shards...))
+			}
+		}
+	}
+}
+
+// writeBacklog writes groups of ten changes, and returns the last id. It updates and deletes rows of any
+// age, so that few changes can be folded into others.
+func writeBacklog(shards []*harness.Table, groups int, oneTransaction bool) (last int) {
+	upstream, rng := shards[0].DB, rand.New(rand.NewPCG(1, 1))
+	// One transaction spans many calls, which therefore have to share a connection.
+	upstream.SQL.SetMaxOpenConns(1)
+	defer upstream.SQL.SetMaxOpenConns(0)
+	live := make([][]int, len(shards))
+	var script strings.Builder
+	for g := range groups {
+		shard, ids := shards[g%len(shards)], live[g%len(shards)]
+		first := last + 1
+		for last < first+5 {
+			last++
+			ids = append(ids, last)
+		}
+		// Three distinct rows move to the end. The group's seventh row is not among them.
+		for i := 1; i <= 3; i++ {
+			j := rng.IntN(len(ids) - i + 1)
+			ids[j], ids[len(ids)-i] = ids[len(ids)-i], ids[j]
+		}
+		chosen := ids[len(ids)-3:]
+		if g == 0 || !oneTransaction {
+			script.WriteString("BEGIN;")
+		}
+		fmt.Fprintf(&script, "INSERT INTO %s VALUES %s; UPDATE %[1]s SET version = version + 1, state = 'paid', total = total + 1 WHERE id IN (%[3]d, %d);"+
+			" DELETE FROM %[1]s WHERE id = %[5]d;", shard, wideRows(first, 7), chosen[0], chosen[1], chosen[2])
+		last++
+		chosen[2] = last
+		live[g%len(shards)] = ids
+		if g == groups-1 || !oneTransaction {
+			script.WriteString("COMMIT;")
+		}
+		if g == groups-1 || g%100 == 99 {
+			upstream.Exec(script.String())
+			script.Reset()
+		}
+	}
+	return last
+}
+
+const rowsPerInsert = 500
+
+// fill inserts rows with ids from 1 on, in runs that go to each table in turn.
+func fill(tables []*harness.Table, rows int) {
+	for first := 1; first <= rows; first += rowsPerInsert {
+		table := tables[first/rowsPerInsert%len(tables)]
+		table.DB.Exec("INSERT INTO " + table.String() + " VALUES " + wideRows(first, min(rowsPerInsert, rows-first+1)))
+	}
+}
+
+// bulkInsert shows what the target can take, with no DM at all.
+func bulkInsert(upstream *harness.DB) (string, func(*trial)) {
+	const writers = 4
+	rows, reference := scaled(100_000), createShards(upstream, 1, wide)
+	fill(reference, rows)
+	return fmt.Sprintf("%d rows of 12 columns straight into TiDB, %d to a statement, on %d connections", rows, rowsPerInsert, writers), func(t *trial) {
+		merged := t.merged().Create(wide)
+		statements := make(chan string, rows/rowsPerInsert+1)
+		for first := 1; first <= rows; first += rowsPerInsert {
+			statements <- "INSERT INTO " + merged.String() + " VALUES " + wideRows(first, min(rowsPerInsert, rows-first+1))
+		}
+		close(statements)
+		t.begin()
+		var group sync.WaitGroup
+		failures := make([]error, writers)
+		for i := range writers {
+			group.Go(func() {
+				for statement := range statements {
+					if _, failures[i] = t.target.SQL.ExecContext(t.Context(), statement); failures[i] != nil {
+						return
+					}
+				}
+			})
+		}
+		group.Wait()
+		t.must(errors.Join(failures...))
+		t.throughput(rows, t.record(t.read()))
+		t.must(merged.Equals(reference...))
+	}
+}
+
+func fullCopy(upstream *harness.DB) (string, func(*trial)) {
+	rows, shards := scaled(100_000), createShards(upstream, wideShards, wide)
+	fill(shards, rows)
+	return fmt.Sprintf("logical copy of %d rows on %d shards of 12 columns; from `start-task`", rows, wideShards), func(t *trial) {
+		var conditions []condition
+		for _, shard := range shards {
+			if last := upstream.Value("SELECT MAX(id) FROM " + shard.String()); last != "NULL" {
+				conditions = append(conditions, count(t.merged(), "id = "+last, 1))
+			}
+		}
+		conditions = append(conditions, digestOf(shards, t))
+		task := t.connect(upstream.Access)
+		task.Mode = "all"
+		t.settle()
+		t.begin()
+		t.StartTask(task)
+		if took, finished := t.finish(conditions...); finished {
+			t.throughput(rows, took)
+			t.must(t.merged().Equals(shards...))
+		}
+	}
+}
