@@ -81,7 +81,8 @@ func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Journal, error)
 
 // Run makes each statement take effect once, however often id is run; the statements of its first
 // run win. It waits out lost connections and an earlier runner's statement until ctx ends.
-// After a *Refusal the id is forgotten, so that it can be planned anew.
+// After a *Refusal of the first statement the id is forgotten, so that it can be planned anew. After
+// one of a later statement, the next Run goes on with that statement.
 func (j *Journal) Run(ctx context.Context, id string, statements []Statement) error {
 	defer j.wait(id, "")
 	policy := backoff.NewExponentialBackOff()

@@ -229,9 +229,18 @@ func refusals(t *testing.T, f *fixture) {
 		require.Equal(t, "1", f.value(first.once))
 		require.Equal(t, "0", f.value(other.once))
 
+		// A successor that knows nothing of the refusal meets it again, whatever its own plan.
+		j = f.open(f.db)
+		require.ErrorAs(t, j.Run(t.Context(), "id", first.plan()), &refusal)
+		require.Equal(t, 1, refusal.Index)
+		require.Equal(t, "1", f.value(first.once))
+		require.NoError(t, j.Forget(t.Context(), "id", "unknown"))
+
+		// While nothing has run, the id can be planned anew.
+		require.ErrorAs(t, j.Run(t.Context(), "id", []Statement{refused}), &refusal)
 		require.NoError(t, j.Run(t.Context(), "id", other.plan()))
 		require.Equal(t, "1", f.value(other.once))
-		require.NoError(t, j.Forget(t.Context(), "id", "unknown"))
+		require.NoError(t, j.Forget(t.Context(), "id"))
 
 		// The runner dies before it hears of the refusal.
 		_, err := f.db.Exec(strings.Join(f.crash("id", ddl{Statement: refused}), ""))

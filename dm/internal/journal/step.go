@@ -11,7 +11,6 @@ import (
 	"github.com/shardmerge/dm/dm/internal/dbconn"
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/internal/fence"
-	"github.com/shardmerge/dm/dm/internal/sqltext"
 )
 
 var (
@@ -38,9 +37,8 @@ func (j *Journal) advance(ctx context.Context, id string, statements []Statement
 		}
 		var refusal *Refusal
 		if errors.As(err, &refusal) {
-			forget := func() error { return j.remove(ctx, "entry = "+e.key+" AND token = "+sqltext.String(e.token)) }
 			// A passing failure leaves the entry claimed, to be run and refused again.
-			if lost := fence.Retry(ctx, forget); lost != nil {
+			if lost := fence.Retry(ctx, func() error { return j.release(ctx, e) }); lost != nil {
 				return lost
 			}
 		}

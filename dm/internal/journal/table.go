@@ -114,6 +114,16 @@ func (j *Journal) finishStep(e *entry, token string) string {
 		j.table, e.step+1, digest(j.scope), e.key, sqltext.String(token), e.step)
 }
 
+// release gives up the claim of a step that was refused. Once a statement has run, the entry stays:
+// a plan made from the half-changed table, or the same one from its start, would repeat a swap.
+func (j *Journal) release(ctx context.Context, e *entry) error {
+	if e.step == 0 {
+		return j.remove(ctx, "entry = "+e.key+" AND token = "+sqltext.String(e.token))
+	}
+	query := fmt.Sprintf("%s; SELECT 1 FROM %s AS c WHERE %s", j.claimStep(e, e.token, ""), j.table, j.held())
+	return j.orFenced(j.db.QueryRowContext(ctx, query).Scan(new(int)))
+}
+
 // remove deletes the entries that meet the condition.
 func (j *Journal) remove(ctx context.Context, condition string) error {
 	// MySQL deletes through a join only with a default database, and reads the table that it deletes
