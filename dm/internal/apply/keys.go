@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+
 	"github.com/shardmerge/dm/dm/internal/row"
 	"github.com/shardmerge/dm/dm/internal/schema"
 	"github.com/shardmerge/dm/dm/internal/sqltext"
@@ -68,6 +70,10 @@ func (p *Plan) collectKeys() {
 	// An upsert builds a whole new row first, which needs a value for every column.
 	for _, other := range p.others {
 		upserts = upserts && !other.AutoIncrement && (other.Nullable || other.Default != "")
+	}
+	// TiDB's VALUES() can misplace the bytes of a BIT.
+	for _, c := range p.written {
+		upserts = upserts && c.target.Type.Code != mysql.TypeBit
 	}
 	if p.fixed = append(p.fixed, p.find...); !upserts {
 		p.upsertKeys, p.fixed = 0, nil
