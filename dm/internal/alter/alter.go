@@ -18,6 +18,9 @@ type Change struct {
 	// Unmodelled holds, one to a statement, the unfiltered clauses that are not part of the step:
 	// partitioning, foreign keys, checks and storage options.
 	Unmodelled []string
+	// Freeing is like Unmodelled, but must reach the target before the step, which may drop a
+	// column or an index that these clauses' constraints use.
+	Freeing []string
 }
 
 // Reader reads the statements of one shard.
@@ -69,6 +72,8 @@ func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change,
 // filter sorts a statement's clauses into those that the filters drop and the rest, and notes
 // those to pass on as text.
 func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statement) (ignored, kept []ddl.Clause, err error) {
+	// A later statement may lift what an earlier one has added.
+	first := len(change.Unmodelled) == 0
 	for _, clause := range statement.Clauses {
 		alone := statement.Only([]ddl.Clause{clause})
 		text, err := alone.SQL(to(r.Shard, statement), nil)
@@ -79,10 +84,15 @@ func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statem
 			ignored = append(ignored, clause)
 			continue
 		}
-		if kept = append(kept, clause); !clause.Modelled && !clause.DropsKey(table) {
-			if text, err = alone.SQL(r.route(statement), nil); err != nil {
-				return nil, nil, err
-			}
+		if kept = append(kept, clause); clause.Modelled || clause.DropsKey(table) {
+			continue
+		}
+		if text, err = alone.SQL(r.route(statement), nil); err != nil {
+			return nil, nil, err
+		}
+		if first && clause.Frees() {
+			change.Freeing = append(change.Freeing, text)
+		} else {
 			change.Unmodelled = append(change.Unmodelled, text)
 		}
 	}

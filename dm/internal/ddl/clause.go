@@ -31,6 +31,12 @@ func (c Clause) DropsKey(before *schema.Table) bool {
 	})
 }
 
+// Frees reports whether the clause lifts a foreign key, a check or the partitioning. A column or an
+// index that one of those uses cannot be dropped until then.
+func (c Clause) Frees() bool {
+	return c.spec.Tp == ast.AlterTableDropForeignKey || c.spec.Tp == ast.AlterTableDropCheck || c.spec.Tp == ast.AlterTableRemovePartitioning
+}
+
 var modelledSpecs = []ast.AlterTableType{
 	ast.AlterTableDropColumn, ast.AlterTableModifyColumn, ast.AlterTableChangeColumn, ast.AlterTableRenameColumn,
 	ast.AlterTableAlterColumn, ast.AlterTableDropPrimaryKey, ast.AlterTableDropIndex, ast.AlterTableRenameIndex,
