@@ -49,6 +49,8 @@ type fleet struct {
 	*harness.Cluster
 	t    *relay
 	task *harness.Task
+	// link stands between the cluster and the target.
+	link *testdb.Proxy
 	// logs are unmerged tables, one on each source.
 	logs []*harness.Table
 }
@@ -60,6 +62,7 @@ func play(t *testing.T, l layout, scenarios ...scenario) {
 	f.task = &harness.Task{
 		Name: taskName, ShardMode: "optimistic", Target: harness.TiDB(f.t), Databases: []string{"shop*", "other"}, Settings: l.settings,
 	}
+	f.link = f.task.Target.Proxy()
 	for i := range cmp.Or(l.sources, 1) {
 		source := &harness.Source{ID: fmt.Sprint("s", i), DB: harness.MySQL(f.t, testdb.Options{GTID: l.gtid}), GTID: l.gtid}
 		log := source.DB.Table("other", "log_"+source.ID).Create(usualColumns + tableOptions)

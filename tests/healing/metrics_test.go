@@ -111,6 +111,18 @@ func TestMetrics(t *testing.T) {
 			r.Ctl("resume-task", taskName)
 			r.awaitMetrics(calm)
 		}},
+		scenario{name: "an unreachable target shows as retries", run: func(r *rollout) {
+			r.link.SetDown(true)
+			defer r.link.SetDown(false)
+			r.db1.Insert(1)
+			r.Await("three retries", func() error {
+				if retries := r.scrape()["dm_worker_subtask_retries_total"].value; retries < 3 {
+					return fmt.Errorf("there were %v", retries)
+				}
+				return nil
+			})
+			require.Contains(r.t, r.Ctl("query-status").Stdout, `"retrying"`)
+		}},
 		scenario{name: "the manual lists every metric with its labels", run: manualListsTheMetrics},
 		scenario{name: "the alert rules use what exists", run: alertsUseWhatExists},
 	)

@@ -3,7 +3,11 @@
 package healing_test
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -46,5 +50,42 @@ func TestLookingAheadSurvives(t *testing.T) {
 			r.healed(1)
 		}})
 	}
-	play(t, layout{}, scenarios...)
+	play(t, layout{}, append(scenarios, scenario{name: "the binlog is purged and put back", run: binlogIsRestored})...)
+}
+
+// binlogIsRestored follows the operator's page where it says how to do without a new copy.
+func binlogIsRestored(r *rollout) {
+	source := r.db1.DB
+	source.Spoil()
+	r.db1.alterLongAgo(time.Hour, vToW)
+	r.withheld(r.db1)
+	index, pinned := source.Value("SELECT @@log_bin_index"), source.Position().File
+	source.Exec("FLUSH BINARY LOGS")
+	r.othersFlow()
+	path := filepath.Join(filepath.Dir(index), pinned)
+	backup, err := os.ReadFile(path)
+	require.NoError(r.t, err)
+	r.Await("the purge", func() error {
+		source.Exec("PURGE BINARY LOGS TO '" + source.Position().File + "'")
+		if _, err := os.Stat(path); err == nil {
+			return errors.New("the file is still there")
+		}
+		return nil
+	})
+
+	r.db1.Alter(wToV)
+	blocked := r.AwaitBlocked(taskName, r.db1.name)
+	require.Contains(r.t, blocked.Reason, "purged")
+	require.Equal(r.t, []string{"dmctl resume-task " + taskName}, blocked.Commands)
+	require.GreaterOrEqual(r.t, r.status().Sync.SecondsBehindMaster, int64(time.Hour.Seconds()))
+
+	source.Server.Kill()
+	listed, err := os.ReadFile(index)
+	require.NoError(r.t, err)
+	require.NoError(r.t, os.WriteFile(path, backup, 0o640))
+	require.NoError(r.t, os.WriteFile(index, append([]byte(path+"\n"), listed...), 0o640))
+	require.NoError(r.t, source.Server.Restart(r.t.Context()))
+	r.Await("the source", func() error { return source.SQL.Ping() })
+	r.Shell(blocked.Commands[0])
+	r.healed(0)
 }
