@@ -95,7 +95,7 @@ type Answer struct {
 	At   string `json:"at,omitempty"`
 	// Columns says where values go when not to the column of their own name.
 	Columns map[string]string `json:"columns,omitempty"`
-	// Shared is set if the target has ever had another shard.
+	// Shared answers a Probe: whether the target has ever had another shard.
 	Shared bool `json:"shared,omitempty"`
 	// Plans counts the times that the lock has changed the target.
 	Plans int `json:"plans,omitempty"`

@@ -26,7 +26,7 @@ func (r *run) readChange(s *shard, before *schema.Table, st statement, alters []
 		change = alter.Change{Step: merge.Step{Alteration: schema.Unchanged(before)}, Text: st.texts()}
 	}
 	whole := change.Step.Alteration
-	change.Step.Ignored, change.Unmodelled = &whole, nil
+	change.Step.Ignored, change.Freeing, change.Unmodelled = &whole, nil, nil
 	return change, nil, nil
 }
 
@@ -52,6 +52,9 @@ func (r *run) alterTable(s *shard, st statement, alters ...ddl.Statement) error 
 			Fix("Give the schema from before the DDL with `binlog-schema update`, or pass the DDL over with `binlog skip`."))
 		return nil
 	}
+	if flows, err := r.passOnUnmodelled(s, st.place, "free", change.Freeing); err != nil || !flows {
+		return err
+	}
 	a, flows, err := r.ask(s, &question{
 		questionKey: questionKey{shardwire.Alter, st.at}, place: st.place,
 		text: change.Text, before: s.Table, steps: []merge.Step{change.Step},
@@ -59,14 +62,27 @@ func (r *run) alterTable(s *shard, st statement, alters ...ddl.Statement) error 
 	if err != nil || !flows {
 		return err
 	}
-	if len(change.Unmodelled) > 0 && (a.shared || r.merges(s.name)) {
-		r.log.Info("not passing on a shard's own storage, partition or constraint DDL", zap.Strings("sql", change.Unmodelled))
-	} else if len(change.Unmodelled) > 0 {
-		if ran, err := r.execute(s, st.place, "rest", touching(change.Unmodelled, s.target)...); err != nil || !ran {
-			return err
-		}
+	if flows, err := r.passOnUnmodelled(s, st.place, "rest", change.Unmodelled); err != nil || !flows {
+		return err
 	}
 	return r.adoptAnswer(s, st.place, change.Step.After, a)
+}
+
+// passOnUnmodelled runs storage, partition and constraint clauses on the target, unless it is merged:
+// there they are the one shard's own affair. It reports whether the shard may go on.
+func (r *run) passOnUnmodelled(s *shard, p place, step string, texts []string) (bool, error) {
+	if len(texts) == 0 {
+		return true, nil
+	}
+	alone, known, err := r.alone(s, p, texts)
+	if err != nil || !known {
+		return false, err
+	}
+	if !alone {
+		r.log.Info("not passing on a shard's own storage, partition or constraint DDL", zap.Strings("sql", texts))
+		return true, nil
+	}
+	return r.execute(s, p, step, touching(texts, s.target)...)
 }
 
 // adoptAnswer takes a shard past a DDL that its lock has let through.
