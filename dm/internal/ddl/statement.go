@@ -62,6 +62,16 @@ func (s Statement) Only(clauses []Clause) Statement {
 	return s
 }
 
+// Exchanges returns the other table of an EXCHANGE PARTITION, whose rows it changes as well.
+func (s Statement) Exchanges() (schema.Name, bool) {
+	for _, c := range s.Clauses {
+		if c.spec.Tp == ast.AlterTableExchangePartition {
+			return s.session.nameOf(c.spec.NewTable), true
+		}
+	}
+	return schema.Name{}, false
+}
+
 // Create returns the table that a CreateTable defines. It fails for one that has Like.
 func (s Statement) Create(d schema.Defaults) (*schema.Table, error) {
 	create, ok := s.node.(*ast.CreateTableStmt)
