@@ -88,6 +88,9 @@ func (r *run) onStatement(rd *reader, st statement) error {
 	default:
 	}
 	name := r.fold(st.Table)
+	if other, ok := st.Exchanges(); ok {
+		return r.together(rd, st, name, r.fold(other), func(partitioned, plain *shard) error { return r.exchange(partitioned, plain, st) })
+	}
 	if _, trash := r.trashOf(name); trash {
 		return nil
 	}

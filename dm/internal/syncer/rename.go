@@ -17,58 +17,7 @@ func (r *run) onRename(rd *reader, st statement) error {
 	if original, ok := r.shadowOf(fromName); ok && original == toName {
 		return r.onCutOver(rd, fromName, st)
 	}
-	var from, to *shard
-	var err error
-	if r.replicates(fromName) {
-		if from, err = r.concerned(rd, fromName); err != nil {
-			return err
-		}
-	}
-	if r.replicates(toName) {
-		if to, err = r.concerned(rd, toName); err != nil {
-			return err
-		}
-	}
-	var reached, missing []*shard
-	for _, s := range []*shard{from, to} {
-		if s == nil {
-			continue
-		}
-		ok, err := r.reach(rd, s, st)
-		switch cursor := r.cursorOf(s); {
-		case err != nil:
-			return err
-		case ok:
-			reached = append(reached, s)
-		case cursor != nil && !st.cursor.Next.Before(cursor.Next):
-			missing = append(missing, s)
-		}
-	}
-	switch {
-	case len(reached) == 0:
-		return nil
-	case len(missing) > 0:
-		r.follow(reached[0], missing[0], st)
-		return nil
-	}
-	err = r.rename(from, to, st)
-	// A rename is one step of both tables: if either has to wait, the other waits with it.
-	for i, s := range reached {
-		if other := reached[len(reached)-1-i]; s.stop == nil && other.stop != nil {
-			r.follow(s, other, st)
-		}
-	}
-	return err
-}
-
-// follow keeps a shard at a statement until another shard, which the statement also names, is there.
-func (r *run) follow(s, leader *shard, st statement) {
-	if leader.stop == nil {
-		r.rewind(s, st.cursor)
-		return
-	}
-	r.followers++
-	r.halt(s, &stop{place: st.place, text: st.texts(), follows: leader})
+	return r.together(rd, st, fromName, toName, func(from, to *shard) error { return r.rename(from, to, st) })
 }
 
 // rename moves a table between two names, of which either is nil if it is not replicated.
