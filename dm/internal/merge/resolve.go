@@ -40,7 +40,8 @@ func (t *Trial) Resolve(steady []*Form, moves ...Move) (*Target, []Facet) {
 func (t *Trial) Unanimous(forms []*Form, move Move) []Facet {
 	moved := move.Form.view()
 	return slices.DeleteFunc(slices.Clone(move.changed), func(f Facet) bool {
-		return !moved.differs(t.target.view(), f) ||
+		// An index on a column that the target lacks shares that column's fate.
+		return !moved.differs(t.target.view(), f) || !t.target.view().supports(moved.indexes[f.Index]) ||
 			!slices.ContainsFunc(forms, func(form *Form) bool { return form.view().differs(moved, f) })
 	})
 }
@@ -158,7 +159,10 @@ func (r *resolver) fillsDiffer(id ColumnID) bool {
 		if !slices.Contains(move.added, id) || fill(move.Form.view().columns[id]) == fill(given) {
 			return false
 		}
-		return !r.waives(move.Form, Facet{Attr: Default, Column: id}) && !r.waives(move.Form, Facet{Attr: Nullable, Column: id})
+		if move.Form.view().columns[id].Default == given.Default {
+			return !r.waives(move.Form, Facet{Attr: Nullable, Column: id})
+		}
+		return !r.waives(move.Form, Facet{Attr: Default, Column: id})
 	})
 }
 

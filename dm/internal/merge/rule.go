@@ -41,6 +41,18 @@ func (t *Trial) Stale(move Move) []string {
 	return names
 }
 
+// Unfilled names the columns that a move adds with another value for the shard's existing rows than
+// those rows have on the target.
+func (t *Trial) Unfilled(move Move) []string {
+	var names []string
+	for _, id := range move.added {
+		if given := t.target.view().columns[id]; given != nil && fill(given) != fill(move.Form.view().columns[id]) {
+			names = append(names, given.Name)
+		}
+	}
+	return names
+}
+
 // Force returns the target that follows a move whatever the other shards need.
 func (t *Trial) Force(move Move) (*Target, error) {
 	draft, moved := t.target.view().clone(), move.Form.view()

@@ -139,7 +139,8 @@ func (t *Trial) Advance(f *Form, step Step) Move {
 	})
 	recollated := slices.Contains(changed, Facet{Attr: TableCollation})
 	for _, facet := range changed {
-		isNew := facet.Attr != Presence && slices.Contains(added, facet.Column)
+		// A new column's default is also what the shard's existing rows get, so no peer answers for it.
+		isNew := facet.Attr != Presence && facet.Attr != Default && slices.Contains(added, facet.Column)
 		if isNew && (t.peerWaives(after, facet) || t.handMade(facet.Column) && t.covers(after, facet)) ||
 			!recollated && t.inherited(after, facet) {
 			after = after.waive(facet)

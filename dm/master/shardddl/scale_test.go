@@ -3,6 +3,7 @@ package shardddl
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -57,17 +58,17 @@ func runPhases(t testing.TB, cli *clientv3.Client, count int, measure func(k *cl
 	require.Len(t, k.target.statements(), 2)
 }
 
-// BenchmarkCoordinator reports the time per shard of each phase, etcd and the test's worker included.
-// It should be within a factor of two for both sizes.
+// BenchmarkCoordinator reports the processor time per shard of each phase, etcd and the test's worker
+// included. It should be within a factor of two for both sizes.
 func BenchmarkCoordinator(b *testing.B) {
 	for _, count := range []int{100, 10_000} {
 		b.Run(fmt.Sprintf("shards=%d", count), func(b *testing.B) {
 			cli, spent := testetcd.Start(b), map[string]time.Duration{}
 			for b.Loop() {
 				runPhases(b, cli, count, func(_ *cluster, phase string, run func()) {
-					start := time.Now()
+					start := processorTime(b)
 					run()
-					spent[phase] += time.Since(start)
+					spent[phase] += processorTime(b) - start
 				})
 			}
 			for _, phase := range phases {
@@ -75,6 +76,12 @@ func BenchmarkCoordinator(b *testing.B) {
 			}
 		})
 	}
+}
+
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func TestWritesPerShardDoNotGrow(t *testing.T) {

@@ -18,6 +18,9 @@ type audit struct {
 	tenant  map[tenancy]*slot
 	answers map[optimism.Shard]answer
 
+	// servedBefore holds the shards that the target served when the running plan began.
+	servedBefore []*replica
+
 	// intervened is set once a ruling, a repair, a filter or a stopped source has had a say.
 	intervened bool
 	refused    bool

@@ -86,11 +86,14 @@ func (h *history) clause(def *schema.Table, newName func() string) string {
 }
 
 func (h *history) statement(def *schema.Table, newName func() string) string {
-	clauses := h.clause(def, newName)
+	first := h.clause(def, newName)
 	if pick(h, "two clauses", false, false, false, true) {
-		clauses += ", " + h.clause(def, newName)
+		// MySQL does not let one statement redefine a column twice.
+		if second := h.clause(def, newName); !strings.HasPrefix(first, "MODIFY") || !strings.HasPrefix(second, "MODIFY") {
+			return first + ", " + second
+		}
 	}
-	return clauses
+	return first
 }
 
 func (h *history) run(on *source, sql string) bool {
@@ -180,6 +183,13 @@ func (h *history) fault() {
 	default:
 		h.logf("the worker of %s crashes", s.id)
 		s.crash()
+	}
+}
+
+func (h *history) stopOrStart() {
+	if s := pick(h, "source", h.sources...); s.stopped || pick(h, "stop", false, false, true) {
+		h.logf("the task on %s is stopped: %t", s.id, !s.stopped)
+		h.setStopped(s, !s.stopped)
 	}
 }
 
@@ -290,7 +300,7 @@ func TestModel(t *testing.T) {
 			h.createOrDrop, h.fault, h.haunt,
 		}
 		if operator {
-			actions = append(actions, h.refuseOnce, func() { h.rule(pick(h, "command", commands...)) })
+			actions = append(actions, h.refuseOnce, func() { h.rule(pick(h, "command", commands...)) }, h.stopOrStart)
 		}
 		step := rapid.Custom(func(rt *rapid.T) bool {
 			h.rt = rt
@@ -300,6 +310,11 @@ func TestModel(t *testing.T) {
 		})
 		rapid.SliceOfN(step, pick(h, "steps", 0, 20, 40), 120).Draw(rt, "history")
 		h.rt = rt
+		for _, s := range h.sources {
+			if s.stopped {
+				h.setStopped(s, false)
+			}
+		}
 		h.recover(pick(h, "way out", commands...))
 		h.reload()
 	})

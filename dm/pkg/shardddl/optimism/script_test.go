@@ -82,9 +82,7 @@ func (w *world) command(t *testing.T, d *datadriven.TestData) {
 			s.crash()
 		}
 	case "stop", "begin":
-		s.crash()
-		s.stopped, s.enrolled, w.intervened = d.Cmd == "stop", false, true
-		w.setSources()
+		w.setStopped(s, d.Cmd == "stop")
 	case "status":
 		w.status()
 	case "target":

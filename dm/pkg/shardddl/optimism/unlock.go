@@ -88,7 +88,7 @@ func (l *Lock) Unlock(req Request) (Outcome, error) {
 			Fix("%s", l.choices(named))
 	}
 	j := l.judge()
-	plan, stale, err := j.rule(req, named)
+	plan, caveats, err := j.rule(req, named)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -105,7 +105,7 @@ func (l *Lock) Unlock(req Request) (Outcome, error) {
 			"after this ruling the columns of %s would go by other names on the target, and the stock dm-worker of source %s cannot map columns",
 			shard, shard.Source).Fix("Run the same rename on the other shards, or serve the source with this project's dm-worker and unlock again.")
 	}
-	outcome := Outcome{Ruling: l.newRuling(req, named, released, plan), Risks: l.risks(plan, futures, stale)}
+	outcome := Outcome{Ruling: l.newRuling(req, named, released, plan), Risks: l.risks(plan, futures, caveats)}
 	for _, statement := range plan.Statements {
 		outcome.Statements = append(outcome.Statements, statement.SQL)
 	}
@@ -121,8 +121,8 @@ func (l *Lock) Unlock(req Request) (Outcome, error) {
 	return outcome, nil
 }
 
-// rule makes the plan for a request, and names the columns that will show stale values.
-func (j judge) rule(req Request, named []Shard) (plan *Plan, stale []string, err error) {
+// rule makes the plan for a request, and says where the target will show other values than the shards.
+func (j judge) rule(req Request, named []Shard) (plan *Plan, caveats []string, err error) {
 	trial := j.newTrial()
 	moves := map[int]merge.Move{}
 	for _, g := range j.groups {
@@ -152,10 +152,21 @@ func (j judge) rule(req Request, named []Shard) (plan *Plan, stale []string, err
 		_, executed := plan.Releases[id]
 		if !executed && (req.ForceRemove || req.Action == Skip && id == j.members[named[0]].Group) {
 			plan.Releases[id] = Release{Form: trial.Skip(move), Ruling: Skip}
-			stale = append(stale, trial.Stale(move)...)
+			caveats = append(caveats, aboutColumns(trial.Stale(move), "keeps the values from before the drop")...)
+		}
+		if _, released := plan.Releases[id]; released {
+			caveats = append(caveats, aboutColumns(trial.Unfilled(move), "lacks the values that the DDL filled in upstream")...)
 		}
 	}
-	return plan, stale, nil
+	return plan, slices.Compact(slices.Sorted(slices.Values(caveats))), nil
+}
+
+func aboutColumns(names []string, what string) []string {
+	lines := make([]string, len(names))
+	for i, name := range names {
+		lines[i] = fmt.Sprintf("the target's column %s %s, until their rows are updated", schema.Quote(name), what)
+	}
+	return lines
 }
 
 // singleOut makes a plan for a shard's group apply to that shard alone.
@@ -169,14 +180,12 @@ func (l *Lock) singleOut(shard Shard, plan *Plan) {
 	plan.Releases = map[int]Release{own.ID: plan.Releases[shared.ID]}
 }
 
-func (l *Lock) risks(plan *Plan, futures []future, stale []string) []string {
+func (l *Lock) risks(plan *Plan, futures []future, caveats []string) []string {
 	var risks []string
 	for _, name := range l.head.Target.Lost(plan.Target) {
 		risks = append(risks, fmt.Sprintf("the target's column %s is dropped with all its values", schema.Quote(name)))
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(stale))) {
-		risks = append(risks, fmt.Sprintf("the target's column %s keeps the values from before the drop, until their rows are updated", schema.Quote(name)))
-	}
+	risks = append(risks, caveats...)
 	for _, f := range futures {
 		var known []string
 		if f.group.Form != nil {

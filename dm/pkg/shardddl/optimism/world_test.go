@@ -123,6 +123,13 @@ func (w *world) setSources() {
 	w.flush()
 }
 
+// setStopped stops or starts the task on one source.
+func (w *world) setStopped(s *source, stopped bool) {
+	s.crash()
+	s.stopped, s.enrolled, w.intervened = stopped, false, true
+	w.setSources()
+}
+
 // flush stores the lock's effects and delivers its answers, as the master does after each call.
 func (w *world) flush() optimism.Effects {
 	effects := w.lock.Effects()
@@ -230,7 +237,10 @@ func (w *world) execute(plan *optimism.Plan) error {
 	if w.refuse != "" && strings.Contains(sql, w.refuse) {
 		return errors.New("unsupported")
 	}
-	served := w.served()
+	if w.ran == 0 {
+		w.servedBefore = w.served()
+	}
+	served := slices.DeleteFunc(w.served(), func(r *replica) bool { return !slices.Contains(w.servedBefore, r) })
 	if err := w.target.alter(alteration); err != nil {
 		return err
 	}
