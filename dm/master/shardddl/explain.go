@@ -12,6 +12,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/internal/merge"
+	"github.com/shardmerge/dm/dm/internal/store"
 	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
@@ -30,9 +31,19 @@ func (o *Optimist) Explain(ctx context.Context, lockOrTask string) (string, erro
 	sources := map[string][]string{}
 	// members is set if one lock is asked about.
 	var members []string
-	err := o.do(ctx, func(c *coordinator) error {
+	// A task without a shard mode has no locks, but its workers may have blocked tables.
+	subtasks, err := store.Subtasks(ctx, o.options.Store.Client, lockOrTask)
+	if err != nil {
+		return "", err
+	}
+	for _, subtask := range subtasks {
+		sources[subtask.Name] = append(sources[subtask.Name], subtask.SourceID)
+	}
+	err = o.do(ctx, func(c *coordinator) error {
 		locks, err := c.selectLocks(lockOrTask)
-		if err != nil {
+		if err != nil && len(subtasks) > 0 {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		for _, l := range locks {

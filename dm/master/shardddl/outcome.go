@@ -22,6 +22,9 @@ func describeOutcome(outcome optimism.Outcome, dryRun bool) string {
 		return fmt.Sprintf("This was already done at %s: %s.", ruling.Time.Format(time.RFC3339), what)
 	case dryRun:
 		lines = append(lines, "Dry run, nothing has changed. Would have "+what+".")
+	case ruling.Running():
+		lines = append(lines, fmt.Sprintf("Ruled, but the target has not finished %s. It releases %s when it has; if it refuses, the ruling is void.",
+			strings.Join(ruling.DDLs, "; "), releasedText(ruling)))
 	default:
 		lines = append(lines, "Done: "+what+".")
 	}

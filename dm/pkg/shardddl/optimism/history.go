@@ -41,6 +41,9 @@ type RuledShard struct {
 // Void returns the target's error if that undid the ruling.
 func (r Ruling) Void() (string, bool) { return strings.CutPrefix(r.Outcome, outcomeVoid) }
 
+// Running reports whether the target has yet to finish the ruling's DDL.
+func (r Ruling) Running() bool { return r.Outcome == outcomeRunning }
+
 func (l *Lock) newRuling(req Request, named, released []Shard, plan *Plan) Ruling {
 	ruling := Ruling{
 		Time: req.Time, Operator: req.Operator, Action: req.Action, ForceRemove: req.ForceRemove,
