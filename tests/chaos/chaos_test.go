@@ -89,6 +89,8 @@ func TestChaos(t *testing.T) {
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, counts: map[string]int64{}, target: killableTiDB(t)}
 	task := &harness.Task{Name: taskName, Mode: "all", ShardMode: "optimistic", Target: w.target, Databases: []string{"app"}}
+	// With rare checkpoints, a restarted worker has more applied rows to pass over.
+	task.Syncer = map[string]any{"checkpoint-flush-interval": 30}
 	for i, gtid := range []bool{false, true} {
 		db := harness.MySQL(t, testdb.Options{GTID: gtid})
 		db.Table("attic", "receipts").Create("(id BIGINT PRIMARY KEY)")

@@ -109,7 +109,9 @@ func (w *world) awaitRecovery() {
 		next := w.ledger.written[s.number].Load() + 1
 		w.cluster.Await("rows of "+s.ID+" to flow again", func() error {
 			require.NoError(w.t, context.Cause(w.ctx))
-			return w.ledger.arrived(s, next)
+			rows, err := w.ledger.arrived(s, next)
+			require.LessOrEqual(w.t, rows, 2*next, "rows of %s's ledger were doubled", s.ID)
+			return cmp.Or(err, atLeast(rows, 2*next))
 		})
 	}
 	if took := time.Since(start); took > 5*time.Second {
@@ -147,7 +149,12 @@ func (l *ledger) run(s *source) {
 	}
 }
 
-func (l *ledger) arrived(s *source, n int64) error {
-	rows, err := l.target.DB.Query("SELECT 1 FROM "+l.target.String()+" WHERE source = ? AND id = ?", -s.number, n)
-	return cmp.Or(err, atLeast(int64(len(rows)), 1))
+// arrived counts the target's rows from a source's first n transactions, once the last of them is there.
+func (l *ledger) arrived(s *source, n int64) (rows int64, err error) {
+	query := "SELECT COUNT(*) FROM " + l.target.String() + " WHERE source = ? AND id BETWEEN ? AND ?"
+	if err := l.target.DB.SQL.QueryRowContext(l.w.ctx, query, -s.number, n, n).Scan(&rows); err != nil || rows == 0 {
+		return 0, cmp.Or(err, fmt.Errorf("transaction %d has not arrived", n))
+	}
+	err = l.target.DB.SQL.QueryRowContext(l.w.ctx, query, -s.number, 1, n).Scan(&rows)
+	return rows, err
 }
