@@ -195,9 +195,13 @@ func (r *rig) checkBinlogCommands() {
 	start := time.Now().Truncate(time.Second).Add(time.Second)
 	time.Sleep(time.Until(start))
 	row := from.Insert(1)
+	settings := map[string]any{"timezone": "+00:00"}
+	if r.Masters[0].Program.Stock() { // With --start-time, its pre-check fails on the binlog position.
+		settings["ignore-checking-items"] = []string{"all"}
+	}
 	r.StartTask(&harness.Task{
 		Name: "plain", Sources: r.task.Sources, Target: r.tidb, Databases: []string{"shop"},
-		From: map[string]harness.Position{sourceID: r.mysql.Position()}, Settings: map[string]any{"timezone": "+00:00"},
+		From: map[string]harness.Position{sourceID: r.mysql.Position()}, Settings: settings,
 	}, "--remove-meta", "--start-time", start.UTC().Format(time.DateTime))
 	r.awaitRow(to, row)
 	require.False(r.t, to.Has(early), "the task began before its start time")

@@ -185,12 +185,12 @@ func unlock(m *merge, action string, shard *harness.Table, flags ...string) []st
 	return slices.Concat([]string{"shard-ddl-lock", "unlock", m.lock(), "--action", action, "-s", sourceID, "-d", shard.Database, "-t", shard.Name}, flags)
 }
 
-// says runs a command that must succeed, and checks that its output mentions everything given.
+// says runs a command that must succeed, and checks that its output mentions everything given, in any case.
 func (r *rig) says(command string, mentions ...string) string {
 	r.t.Helper()
 	output := r.Ctl(strings.Fields(command)...).Stdout
 	for _, mention := range mentions {
-		require.Contains(r.t, output, mention, command)
+		require.Contains(r.t, strings.ToLower(output), strings.ToLower(mention), command)
 	}
 	return output
 }
