@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	stageBlocked     = "blocked"
 	upstreamPatience = 2 * time.Second
 	// A pinned binlog is warned of when it has lived through this share of the time that it is kept.
 	expiryWarning = 0.5
@@ -131,6 +132,10 @@ func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTas
 			sync.HeldShards = append(sync.HeldShards, s.describe(stop))
 		}
 	}
+	// Stock dmctl prints only stock's fields.
+	if i := slices.IndexFunc(sync.HeldShards, func(held *pb.HeldShard) bool { return held.Stage == stageBlocked }); i >= 0 {
+		sync.BlockDDLOwner, sync.ConflictMsg, sync.BlockingDDLs = sync.HeldShards[i].Shard, sync.HeldShards[i].Reason, sync.HeldShards[i].DDLs
+	}
 	if upstream != nil {
 		s.compareWithUpstream(ctx, upstream, shown, sync)
 	}
@@ -158,7 +163,7 @@ func (s *Syncer) describe(stop stopped) *pb.HeldShard {
 		held.DDLs = append(held.DDLs, unit.Text(text))
 	}
 	if stop.blocked != nil {
-		held.Stage, held.WaitingFor, held.Reason = "blocked", "the operator's repair", unit.Text(stop.blocked.Error())
+		held.Stage, held.WaitingFor, held.Reason = stageBlocked, "the operator's repair", unit.Text(stop.blocked.Error())
 		task := optimism.ShellWord(s.tables.Task)
 		held.Commands = []string{"dmctl resume-task " + task}
 		if !stop.unreadable {
