@@ -38,9 +38,12 @@ func TestF1_RowsOnceThroughKillsAndLostReplies(t *testing.T) {
 				trap.Release()
 				successor.Release()
 			}
-			for _, fault := range []testdb.Fault{testdb.SwallowReply, testdb.Cut} {
-				r.in("connection lost at the commit of %s, by fault %d", name, fault)
-				r.awaitSprung(name, r.downProxy.Trap(fault, commit))
+			for when, fault := range map[string]testdb.Fault{"before": testdb.Hang, "during": testdb.SwallowReply, "after": testdb.HangReply} {
+				r.in("connection lost %s the commit of %s", when, name)
+				trap := r.downProxy.Trap(fault, commit)
+				r.awaitSprung(name, trap)
+				r.downProxy.CutAll()
+				trap.Release()
 			}
 		}
 		stop()

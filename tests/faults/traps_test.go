@@ -94,14 +94,19 @@ func points(create func(name string) *flow, steps ...step) (all []*point) {
 
 func (r *rig) arm(p *point) { p.trap = r.downProxy.Trap(p.fault, p.step.packet(p.target)) }
 
+// awaitSprung also waits for the target to be idle: it answers the first statement of a packet before
+// it has run the last.
 func (r *rig) awaitSprung(what string, trap *testdb.Trap) {
 	r.t.Helper()
 	r.Await("the trap at "+what, func() error {
 		select {
 		case <-trap.Sprung():
-			return nil
 		default:
 			return errors.New("its packet has not come")
 		}
+		if busy := r.down.Column("SELECT info FROM information_schema.processlist WHERE command = 'Query' AND id <> CONNECTION_ID()"); len(busy) > 0 {
+			return fmt.Errorf("the target is running %.200s", busy[0])
+		}
+		return nil
 	})
 }
