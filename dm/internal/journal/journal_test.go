@@ -226,6 +226,7 @@ func refusals(t *testing.T, f *fixture) {
 		require.ErrorAs(t, j.Run(t.Context(), "id", []Statement{first.Statement, refused, other.Statement}), &refusal)
 		require.Equal(t, 1, refusal.Index)
 		require.Equal(t, refused.SQL, refusal.SQL)
+		require.NotContains(t, refusal.Error(), "dm-ddl")
 		require.Equal(t, "1", f.value(first.once))
 		require.Equal(t, "0", f.value(other.once))
 

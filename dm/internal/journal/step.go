@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-sql-driver/mysql"
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/dbconn"
@@ -97,10 +98,28 @@ func (j *Journal) attempt(ctx context.Context, e *entry) error {
 		return j.orFenced(err)
 	}
 	// TiDB parses the whole packet before it runs any of it.
-	return &Refusal{Index: e.step, SQL: s.SQL, Err: err}
+	return &Refusal{Index: e.step, SQL: s.SQL, Err: withoutBookkeeping(err)}
 }
 
 const errSyntax = 1064
+
+// withoutBookkeeping ends a syntax error's quotation, which runs on through the packet, with the statement.
+func withoutBookkeeping(err error) error {
+	var reply *mysql.MySQLError
+	if !errors.As(err, &reply) {
+		return err
+	}
+	text, _, found := strings.Cut(reply.Message, "\n;/*")
+	if !found {
+		return err
+	}
+	// TiDB quotes in double quotes, MySQL in single ones.
+	quote := "'"
+	if strings.Contains(text, `near "`) {
+		quote = `"`
+	}
+	return &mysql.MySQLError{Number: reply.Number, SQLState: reply.SQLState, Message: text + quote}
+}
 
 // tookEffect finds out what became of the attempt that last claimed the entry's step.
 func (j *Journal) tookEffect(ctx context.Context, e *entry) (bool, error) {
