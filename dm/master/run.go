@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -74,8 +73,7 @@ func Run(ctx context.Context, cfg *config.Master, logger *zap.Logger) error {
 
 	services := v3rpc.Server(etcd, nil, s.route, rpc.ServerOptions()...)
 	pb.RegisterMasterServer(services, s)
-	pages := http.NewServeMux()
-	pages.Handle("/metrics", s.metrics.Handler())
+	pages := s.metrics.Pages()
 	etcdhttp.HandleHealth(etcd.Logger(), pages, etcd)
 	broken, stopServing := rpc.Serve(listener, services, pages)
 	defer stopServing()

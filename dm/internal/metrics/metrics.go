@@ -4,6 +4,7 @@ package metrics
 import (
 	"errors"
 	"net/http"
+	"net/http/pprof"
 	"slices"
 	"sync"
 
@@ -35,9 +36,13 @@ func (s *Set) Open(labels prometheus.Labels) *Scope {
 	return scope
 }
 
-// Handler serves the open scopes, together with the metrics of the process and its libraries.
-func (s *Set) Handler() http.Handler {
-	return promhttp.HandlerFor(prometheus.GathererFunc(s.gather), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+// Pages serves the open scopes, with the metrics of the process and its libraries, and Go's profiles.
+func (s *Set) Pages() *http.ServeMux {
+	pages := http.NewServeMux()
+	pages.Handle("/metrics", promhttp.HandlerFor(prometheus.GathererFunc(s.gather), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	pages.HandleFunc("/debug/pprof/", pprof.Index)
+	pages.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	return pages
 }
 
 func (s *Set) gather() ([]*dto.MetricFamily, error) {

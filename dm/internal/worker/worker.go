@@ -5,7 +5,6 @@ package worker
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
 
@@ -81,9 +80,7 @@ func Run(ctx context.Context, cfg *config.Worker, factory unit.Factory, logger *
 	}
 	services := grpc.NewServer(rpc.ServerOptions()...)
 	pb.RegisterWorkerServer(services, w)
-	pages := http.NewServeMux()
-	pages.Handle("/metrics", w.metrics.Handler())
-	failed, stop := rpc.Serve(listener, services, pages)
+	failed, stop := rpc.Serve(listener, services, w.metrics.Pages())
 	defer stop()
 	logger.Info("worker started", zap.String("name", cfg.Name), zap.String("addr", cfg.AdvertiseAddr))
 
