@@ -19,7 +19,7 @@ jobs:
           go-version: "1.26"
       - uses: mamba-org/setup-micromamba@v2
       - run: make lint
-      - run: make unit
+      - run: make unit TESTFLAGS=-race
 
   integration:
     runs-on: ubuntu-latest

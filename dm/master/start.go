@@ -204,10 +204,11 @@ func (d *draft) store(ctx context.Context, t *term, target *dbconn.TargetDB, req
 		if err := d.admissible(ctx, t, true); err != nil {
 			return 0, err
 		}
-		if err := t.optimist.RemoveMeta(ctx, d.name); err != nil {
+		// The target may refuse, and the old checkpoint is of no use without the rulings.
+		if err := d.dropMeta(ctx, t, target); err != nil {
 			return 0, err
 		}
-		if err := d.dropMeta(ctx, t, target); err != nil {
+		if err := t.optimist.RemoveMeta(ctx, d.name); err != nil {
 			return 0, err
 		}
 	}

@@ -62,6 +62,9 @@ type Shard struct {
 type Stop struct {
 	At    binlog.Point `json:"at"`
 	Since time.Time    `json:"since"`
+	// Position is the event there, as file:offset. OneRow is set if a single row of it is the cause.
+	Position string `json:"position"`
+	OneRow   bool   `json:"one-row,omitempty"`
 	// Logged is when the source ran the event there, in Unix seconds, or 0.
 	Logged uint32 `json:"logged,omitempty"`
 }

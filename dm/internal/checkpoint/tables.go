@@ -106,12 +106,13 @@ type Update struct {
 // NewUpdate starts a checkpoint.
 func (t Tables) NewUpdate() *Update { return &Update{tables: t} }
 
-// Clear deletes all of the source's rows first.
-func (u *Update) Clear() {
+// Clear first deletes all of the source's rows from our table, and with stockToo from stock's.
+func (u *Update) Clear(stockToo bool) {
 	source := schema.Literal(u.tables.Source)
-	u.deletes = append(u.deletes,
-		"DELETE FROM "+u.tables.state().String()+" WHERE source = "+source,
-		"DELETE FROM "+u.tables.stock().String()+" WHERE id = "+source)
+	u.deletes = append(u.deletes, "DELETE FROM "+u.tables.state().String()+" WHERE source = "+source)
+	if stockToo {
+		u.deletes = append(u.deletes, "DELETE FROM "+u.tables.stock().String()+" WHERE id = "+source)
+	}
 }
 
 // Source stores the source's state.

@@ -16,6 +16,17 @@ type Step struct {
 	Kept *schema.Alteration `json:"kept,omitempty"`
 }
 
+// WithTables returns the step with each of its outcomes passed through a change that keeps the columns.
+func (s Step) WithTables(change func(*schema.Table) *schema.Table) Step {
+	s.After = change(s.After)
+	for _, part := range []**schema.Alteration{&s.Ignored, &s.Kept} {
+		if *part != nil {
+			*part = &schema.Alteration{After: change((*part).After), Origin: (*part).Origin}
+		}
+	}
+	return s
+}
+
 // Move is a shard's form after a step that is yet to be judged.
 type Move struct {
 	Form *Form

@@ -16,6 +16,9 @@ import (
 // stopped, and reads its rows again when the answer comes.
 const patience = 200 * time.Millisecond
 
+// rolloutEvents is how many events must lie ready for ALTERs of one target to count as a rollout.
+const rolloutEvents = 32
+
 // strategy decides how a shard's DDL reaches the target: through a lock, or directly. Its answers
 // arrive on the run's channel.
 type strategy interface {
@@ -73,7 +76,7 @@ func (r *run) ask(s *shard, q *question) (answer, bool, error) {
 			}
 		}
 		r.strategy.ask(s, q)
-		return r.strategy.send()
+		return nil
 	})
 }
 
@@ -84,12 +87,15 @@ func (r *run) await(s *shard, q *question, put func() error) (answer, bool, erro
 	if err := put(); err != nil {
 		return answer{}, false, err
 	}
-	wait := patience
-	if r.slow[s.target] > 0 {
-		// The answer is queued behind another's, so the question is not worth waiting for.
-		wait = 0
+	if r.runsAhead(s, q) {
+		r.slow[s.target]++
+		r.wait(s, q, "")
+		return answer{}, false, nil
 	}
-	timeout := time.NewTimer(wait)
+	if err := r.strategy.send(); err != nil {
+		return answer{}, false, err
+	}
+	timeout := time.NewTimer(patience)
 	defer timeout.Stop()
 	for {
 		select {
@@ -122,6 +128,28 @@ func (r *run) await(s *shard, q *question, put func() error) (answer, bool, erro
 			}
 		}
 	}
+}
+
+// runsAhead reports whether an answer is not worth waiting for: it is queued behind others, or a
+// rollout lies ready to be read, whose questions are cheaper asked and answered in bulk.
+func (r *run) runsAhead(s *shard, q *question) bool {
+	if q.kind == shardwire.Alter && s.scanned == nil && r.inLocks() && !r.env.Subtask.StrictOptimistic {
+		previous := r.altered
+		r.altered = s
+		if previous != nil && previous != s && previous.target == s.target && len(r.head.events()) >= rolloutEvents {
+			if time.Since(r.rollout) > 2*patience {
+				r.rollout = time.Now()
+			}
+			return true
+		}
+	}
+	return r.slow[s.target] > 0 || len(r.ddlTurns) == cap(r.ddlTurns)
+}
+
+// rollingOut reports whether more shards are about to fall behind, which is worth waiting a moment
+// for rather than starting the lane again for each.
+func (r *run) rollingOut() bool {
+	return r.laneStale && len(r.head.events()) > 0 && time.Since(r.rollout) < patience
 }
 
 func (s *shard) remember(a answer) {

@@ -69,7 +69,7 @@ func (r *run) dropDatabase(rd *reader, name, target schema.Name, passOn bool, st
 		return nil
 	}
 	for _, s := range r.shards {
-		if s.target.Schema == target.Schema && (s.Table != nil || s.stop != nil) {
+		if s.target.Schema == target.Schema && (s.Table != nil || s.stop != nil || len(s.verdicts) > 0) {
 			return nil
 		}
 	}
@@ -90,7 +90,7 @@ func (r *run) runForDatabase(target schema.Name, st statement, text string) erro
 	if err := r.saveDDL(); err != nil {
 		return err
 	}
-	id := st.journalID(target)
+	id := r.journalID(st.place, target)
 	err := r.journal.Run(r.ctx, id, touching([]string{text}, target))
 	if refusal := (*journal.Refusal)(nil); errors.As(err, &refusal) {
 		return dmerr.DDLRefused.Wrap(refusal.Err, "the target refused %s", text).

@@ -2,11 +2,15 @@ package syncer
 
 import (
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/internal/journal"
 )
+
+// ddlConcurrency bounds the connections that slow DDL on many tables takes up.
+const ddlConcurrency = 8
 
 // execute runs statements on the target for a shard's DDL, once, and reports whether they have run.
 // step tells apart the uses within one DDL.
@@ -33,15 +37,17 @@ func (r *run) execute(s *shard, p place, step string, statements ...journal.Stat
 // runAside plans statements and runs them through the journal while it has the turn, and
 // answers the question with the outcome.
 func (r *run) runAside(s *shard, q *question, turn sync.Locker, plan func() ([]journal.Statement, error)) {
-	id := q.place.journalID(q.at, q.kind, s.name)
+	id := r.journalID(q.place, strings.TrimPrefix(q.at, eventOf(q.place.at)), q.kind, s.name)
 	s.journaled = append(s.journaled, id)
 	a := answer{shard: s.name, questionKey: q.questionKey, plans: unknownPlans}
 	r.jobs.Go(func() {
 		turn.Lock()
+		r.ddlTurns <- struct{}{}
 		statements, err := plan()
 		if err == nil {
 			err = r.journal.Run(r.ctx, id, statements)
 		}
+		<-r.ddlTurns
 		turn.Unlock()
 		if refusal := (*journal.Refusal)(nil); errors.As(err, &refusal) {
 			a.refused = dmerr.DDLRefused.Wrap(refusal.Err, "the target refused %s", refusal.SQL).

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -33,7 +34,7 @@ func (l *locks) enrol() error {
 	var shards []shardwire.Listed
 	for _, s := range l.shards {
 		if s.Table != nil || l.cursorOf(s) != nil {
-			shards = append(shards, shardwire.Listed{Name: s.name, Target: s.target, Table: s.Table, Passed: s.Passed})
+			shards = append(shards, shardwire.Listed{Name: s.name, Target: s.target, Table: l.asShard(s, s.Table), Passed: s.Passed})
 		}
 	}
 	revision, err := l.env.Store.Commit(l.ctx,
@@ -122,7 +123,11 @@ func (l *locks) decode(kv *mvccpb.KeyValue) (answer, bool) {
 }
 
 func (l *locks) ask(s *shard, q *question) {
-	info := l.info(s, &shardwire.Question{Kind: q.kind, At: q.at, Before: q.before, Steps: q.steps, Ends: q.ends, Actual: q.actual})
+	steps := slices.Clone(q.steps)
+	for i := range steps {
+		steps[i] = steps[i].WithTables(func(table *schema.Table) *schema.Table { return l.asShard(s, table) })
+	}
+	info := l.info(s, &shardwire.Question{Kind: q.kind, At: q.at, Before: l.asShard(s, q.before), Steps: steps, Ends: q.ends, Actual: q.actual})
 	info.DDLs = q.text
 	if q.before != nil {
 		info.Before = q.before.TableInfo(s.name.Table)
@@ -134,6 +139,17 @@ func (l *locks) ask(s *shard, q *question) {
 		}
 	}
 	l.outbox.Put(shardwire.InfoKey(l.task, l.origin, s.name), info)
+}
+
+// asShard leaves out a merged table's comment. Shards are often numbered there, which would put each
+// in a group of its own.
+func (l *locks) asShard(s *shard, table *schema.Table) *schema.Table {
+	if table == nil || table.Comment == "" || !l.merges(s.name) {
+		return table
+	}
+	plain := *table
+	plain.Comment = ""
+	return l.shapes.Of(&plain)
 }
 
 func (l *locks) leave(s *shard) {

@@ -38,13 +38,13 @@ func (r *run) onQuery(rd *reader, event *binlog.Event) error {
 	}
 	for i, one := range parsed {
 		st := statement{Statement: one, place: placeOf(event, uint32(i)), event: event}
-		st.repair = repair
 		if st.cursor.Next.Before(rd.cursor.Next) {
 			continue
 		}
 		if i > 0 {
 			st.at += "+" + strconv.Itoa(i)
 		}
+		st.place = st.repaired(repair)
 		rd.enter(st.place)
 		if err := r.onStatement(rd, st); err != nil {
 			return err

@@ -3,7 +3,6 @@ package syncer
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -32,8 +31,7 @@ func (r *run) repairAt(event *binlog.Event) (checkpoint.Repair, bool) {
 // repairRows runs the ALTERs that an operator has put before or in place of a row event, and reports
 // whether its rows follow.
 func (r *run) repairRows(s *shard, event *binlog.Event, repair checkpoint.Repair) (bool, error) {
-	st := statement{place: placeOf(event, 0), event: event}
-	st.repair = repair
+	st := statement{place: placeOf(event, 0).repaired(repair), event: event}
 	if len(repair.SQL) > 0 && s.Passed != st.at {
 		alters, err := parseRepair(repair.SQL)
 		if err == nil && slices.ContainsFunc(alters, func(one ddl.Statement) bool { return one.Kind != ddl.AlterTable || r.fold(one.Table) != s.name }) {
@@ -108,85 +106,16 @@ func (s *Syncer) HandleError(ctx context.Context, links Links, request *pb.Handl
 	if err != nil {
 		return "", err
 	}
-	at, stop, err := s.repaired(request.BinlogPos)
-	if err != nil {
-		return "", err
-	}
-	if stop != nil && kind == checkpoint.Replace && !slices.ContainsFunc(statements, func(one ddl.Statement) bool {
-		return strings.EqualFold(one.Table.String(), stop.name.String())
-	}) {
-		return "", dmerr.BadRequest.New("%s is stopped at %s, and the replacement does not name it", stop.name, at).
-			Fix("Write the statements with the upstream table's name, not the target's.")
-	}
-	reply := fmt.Sprintf("%s at %s", strings.ToLower(request.Op.String()), at)
+	var reply string
 	err = s.edit(ctx, links, func(state *checkpoint.State) error {
-		_, exists := state.Source.Repairs[at]
-		switch {
-		case kind == "" && !exists:
-			return dmerr.BadRequest.New("there is no repair at %s", at).Fix("`binlog list` shows those that have not been used yet.")
-		case kind == "":
-			delete(state.Source.Repairs, at)
-		case kind == checkpoint.Skip && stop != nil && stop.oneRow && state.Shards[stop.name] != nil:
-			shard := state.Shards[stop.name]
-			shard.Applied = union(shard.Applied, []binlog.Point{stop.cursor.Next})
-			reply = fmt.Sprintf("the one row change that blocks %s at %s is passed over; the target will lack it", stop.name, at)
-		case isBefore(at, lowest(state)):
-			return dmerr.BadRequest.New("every table is past %s already", at).Fix("Take the position from query-status.")
-		default:
-			if state.Source.Repairs == nil {
-				state.Source.Repairs = map[string]checkpoint.Repair{}
-			}
-			repair := checkpoint.Repair{Kind: kind, SQL: request.Sqls}
-			if stop != nil && !stop.oneRow {
-				repair.From = stop.cursor.Next.Row
-			}
-			// SQL of an earlier repair here that has run keeps its place, or the cursor would miscount.
-			if earlier := state.Source.Repairs[at]; len(earlier.SQL) > 0 && repair.From > earlier.From {
-				ran := earlier.SQL[:min(int(repair.From-earlier.From), len(earlier.SQL))]
-				repair.SQL, repair.From = slices.Concat(ran, repair.SQL), earlier.From
-				if earlier.Kind == checkpoint.Replace {
-					repair.Kind = checkpoint.Replace
-				}
-			}
-			state.Source.Repairs[at] = repair
+		site, err := s.siteOf(state, request.BinlogPos)
+		if err != nil {
+			return err
 		}
-		return nil
+		reply, err = site.apply(checkpoint.Repair{Kind: kind, SQL: request.Sqls}, statements)
+		return err
 	})
 	return reply, err
-}
-
-func lowest(state *checkpoint.State) binlog.Location {
-	floor := state.Source.Head
-	for _, shard := range state.Shards {
-		if shard.Cursor != nil {
-			floor = earlier(floor, *shard.Cursor)
-		}
-	}
-	return floor.From
-}
-
-// repaired returns the position that a command means, and the shard that is stopped there, if any.
-func (s *Syncer) repaired(given string) (string, *stopped, error) {
-	stops := s.shown.Load().stops
-	if given != "" {
-		given = eventOf(given)
-		_, err := parsePosition(given)
-		if i := slices.IndexFunc(stops, func(stop stopped) bool { return eventOf(stop.at) == given }); i >= 0 {
-			return given, &stops[i], nil
-		}
-		return given, nil, err
-	}
-	positions := map[string]*stopped{}
-	for i := range stops {
-		positions[eventOf(stops[i].at)] = &stops[i]
-	}
-	for at, stop := range positions {
-		if len(positions) == 1 {
-			return at, stop, nil
-		}
-	}
-	return "", nil, dmerr.BadRequest.New("shards of source %s are stopped at %d positions, so the command needs one", s.tables.Source, len(positions)).
-		Fix("Add -b with a position from query-status.")
 }
 
 func (s *Syncer) listRepairs(ctx context.Context, links Links, from string) (string, error) {

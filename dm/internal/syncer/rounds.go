@@ -129,7 +129,7 @@ func (r *run) setBack(failure apply.Failure, from *origin, at binlog.Point) {
 		return
 	}
 	r.block(s, from.place(at), nil, failure.Err)
-	s.stop.oneRow = true
+	s.Stopped.OneRow = true
 }
 
 // drain writes everything that has been read.

@@ -57,6 +57,11 @@ type run struct {
 	statusStale bool
 	// slow counts, by target, the stopped shards whose question has had no answer at all.
 	slow map[schema.Name]int
+	// altered is the shard of the head's last ALTER, and rollout is when the head last ran ahead of one.
+	altered *shard
+	rollout time.Time
+	// ddlTurns has an element for each DDL that the worker is running on the target.
+	ddlTurns chan struct{}
 	// followers counts the stopped shards that follow another.
 	followers int
 }
@@ -69,7 +74,8 @@ func (s *Syncer) replicate(ctx context.Context, links Links, copied *fullcopy.Re
 		Syncer: s, Links: links, log: s.env.Logger, ctx: running, writing: writing, answers: make(chan answer, 64),
 		shards: map[schema.Name]*shard{}, stopped: map[*shard]struct{}{}, behind: map[*shard]struct{}{},
 		targets: map[schema.Name]*targetTable{}, shapes: checkpoint.Interned{}, slow: map[schema.Name]int{},
-		saving: saving{dirty: map[*shard]struct{}{}, written: map[*shard]struct{}{}},
+		ddlTurns: make(chan struct{}, ddlConcurrency),
+		saving:   saving{dirty: map[*shard]struct{}{}, written: map[*shard]struct{}{}, stale: map[*shard]struct{}{}},
 	}
 	defer func() {
 		stop()
@@ -167,6 +173,9 @@ func (r *run) loop() error {
 		head, lane := r.head.events(), r.lane.events()
 		if r.full() || r.frozen() != nil {
 			head, lane = nil, nil
+		} else if r.laneStale {
+			// A lane that has met the head has let an event go by, and must not be read on.
+			lane = nil
 		}
 		if len(head)+len(lane) == 0 || r.full() {
 			r.launch()
@@ -185,7 +194,7 @@ func (r *run) loop() error {
 			err = r.onAnswer(a)
 		case <-ticker.C:
 			r.launch()
-			err = r.saveIfDue()
+			err = errors.Join(r.strategy.send(), r.saveIfDue())
 			r.publish()
 		}
 		if err != nil {
@@ -199,7 +208,16 @@ func (r *run) prepare() error {
 	if len(r.answers) > 0 {
 		return nil
 	}
-	return errors.Join(r.strategy.send(), r.tendLane())
+	// Questions gather while there is more to read, so that a rollout shares etcd transactions.
+	if len(r.head.events()) == 0 {
+		if err := r.strategy.send(); err != nil {
+			return err
+		}
+	}
+	if r.rollingOut() {
+		return nil
+	}
+	return r.tendLane()
 }
 
 func (r *run) inLocks() bool { return r.env.Subtask.ShardMode != config.ShardNone }

@@ -21,12 +21,15 @@ const (
 
 // saving is what the next checkpoint has to store.
 type saving struct {
-	// dirty holds the shards whose state has changed, and written those whose row in stock's table is stale.
-	dirty, written map[*shard]struct{}
+	// dirty holds the shards whose state has changed, written those that have had rows written, and
+	// stale those whose row in stock's table is out of date.
+	dirty, written, stale map[*shard]struct{}
 	// unsavedDDL is set once any shard has passed a DDL.
 	unsavedDDL bool
 	// replace is set if the stored state is to be cleared first.
 	replace bool
+	// keepStock spares stock's rows then, which may be ahead of us.
+	keepStock bool
 	// leaving holds the shards that are gone, which the lock is told of once that is saved.
 	leaving []*shard
 	// relist is set when shards have come or gone since the strategy last listed them.
@@ -47,7 +50,7 @@ func (r *run) saveSoon() {
 }
 
 func (r *run) saveIfDue() error {
-	moved := r.savedHead != r.head.cursor.Next || len(r.dirty)+len(r.written) > 0 || r.lane != nil
+	moved := r.savedHead != r.head.cursor.Next || len(r.dirty)+len(r.written)+len(r.stale) > 0 || r.lane != nil
 	switch now := time.Now(); {
 	case !r.due.IsZero() && now.After(r.due), moved && now.Sub(r.savedAt) >= r.env.Subtask.FlushInterval():
 		return r.save(true)
@@ -78,13 +81,25 @@ func (r *run) save(whole bool) error {
 	whole = whole && !r.head.inDDL && (r.lane == nil || !r.lane.inDDL)
 	update := r.tables.NewUpdate()
 	if r.replace {
-		update.Clear()
+		update.Clear(!r.keepStock)
 	}
-	maps.Copy(r.dirty, r.behind)
-	maps.Copy(r.written, r.dirty)
+	maps.Copy(r.stale, r.dirty)
+	maps.Copy(r.stale, r.written)
+	// An older cursor does for a shard that has had nothing written since, and gets no row in stock's table.
+	moved := r.written
+	if whole {
+		moved = r.stale
+	}
+	for s := range moved {
+		if s.scanned != nil {
+			r.touch(s)
+		}
+	}
 	floor := r.floor()
 	r.source.Head = r.head.cursor
-	maps.DeleteFunc(r.source.Repairs, func(at string, _ checkpoint.Repair) bool { return isBefore(at, floor.From) })
+	if len(r.behind) == 0 {
+		maps.DeleteFunc(r.source.Repairs, func(at string, _ checkpoint.Repair) bool { return isBefore(at, floor.From) })
+	}
 	update.Source(r.source)
 	for s := range r.dirty {
 		r.saveShard(update, s)
@@ -98,10 +113,11 @@ func (r *run) save(whole bool) error {
 	for s := range r.dirty {
 		s.unsaved, s.newborn = false, false
 	}
+	clear(r.written)
 	clear(r.dirty)
 	r.replace, r.unsavedDDL, r.markBytes = false, false, 0
 	if whole {
-		clear(r.written)
+		clear(r.stale)
 		r.savedHead, r.savedAt, r.due = r.head.cursor.Next, time.Now(), time.Time{}
 	}
 	return r.afterSave(whole)
@@ -129,7 +145,7 @@ func (r *run) saveShard(update *checkpoint.Update, s *shard) {
 
 func (r *run) saveStock(update *checkpoint.Update, floor checkpoint.Cursor) {
 	update.StockGlobal(floor.From)
-	for s := range r.written {
+	for s := range r.stale {
 		cursor := r.cursorOf(s)
 		if cursor == nil {
 			cursor = &r.head.cursor

@@ -3,6 +3,8 @@ package syncer
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -59,9 +61,25 @@ type place struct {
 	repair checkpoint.Repair
 }
 
-// journalID names what is run on the target for this place. A repair makes it something else.
-func (p place) journalID(what ...any) string {
-	return fmt.Sprintf("%d %s %v %v", p.cursor.Next.Era, p.at, what, p.repair)
+// journalID names what is run on the target for a place. A repair makes it something else. With
+// GTIDs the name holds no position, so that it is the same after the source has failed over.
+func (r *run) journalID(p place, what ...any) string {
+	next := p.cursor.Next
+	txn := fmt.Sprint(next.Era, next.File, next.Txn)
+	if r.Upstream.GTID {
+		txn = p.cursor.From.GTID()
+	}
+	return fmt.Sprintf("%s %d %d %v %v", txn, next.Event, next.Row, what, p.repair)
+}
+
+// repaired returns the place as an operator's repair leaves it. Other SQL there is another
+// occurrence, to which no earlier answer applies.
+func (p place) repaired(repair checkpoint.Repair) place {
+	p.repair = repair
+	if len(repair.SQL) > 0 && p.cursor.Next.Row >= repair.From {
+		p.at += fmt.Sprintf("+r%08x", crc32.ChecksumIEEE([]byte(strings.Join(repair.SQL, ";"))))
+	}
+	return p
 }
 
 func placeOf(event *binlog.Event, index uint32) place {
@@ -86,9 +104,8 @@ type stop struct {
 
 	follows *shard
 
-	// blocked is what the operator has to mend; oneRow is set if it concerns just the row at the cursor.
+	// blocked is what the operator has to mend.
 	blocked error
-	oneRow  bool
 	// unreadable is set if the binlog there is gone, so that there is nothing to skip.
 	unreadable bool
 }
@@ -119,7 +136,7 @@ func (r *run) halt(s *shard, why *stop) {
 	if s.Stopped.At != why.cursor.Next {
 		s.Stopped = checkpoint.Stop{At: why.cursor.Next, Since: time.Now().UTC(), Logged: why.time}
 	}
-	why.time = s.Stopped.Logged
+	why.time, s.Stopped.Position, s.Stopped.OneRow = s.Stopped.Logged, eventOf(why.at), false
 	if why.ahead == nil {
 		// Nothing further on is of use to it.
 		s.scanned = nil

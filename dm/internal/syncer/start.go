@@ -1,8 +1,10 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -146,8 +148,12 @@ func (r *run) takeOver(ctx context.Context) (*checkpoint.State, error) {
 	for name, row := range stock.Shards {
 		if r.replicates(name) && row.Table != nil {
 			state.Shards[name] = &checkpoint.Shard{Table: row.Table, StockEnd: row.At.Point()}
+		} else {
+			// An empty state has the row deleted.
+			state.Shards[name] = &checkpoint.Shard{}
 		}
 	}
+	r.keepStock = true
 	r.log.Info("taking over from a stock worker's checkpoint", zap.Stringer("from", start), zap.Stringer("repeatable-until", unsure))
 	return state, r.addLiveShards(ctx, state)
 }
@@ -163,7 +169,8 @@ func (r *run) followFailover(ctx context.Context, state *checkpoint.State) error
 		if shard.Cursor != nil {
 			cursors = append(cursors, shard.Cursor)
 		}
-		exact = exact && len(shard.Applied) == 0
+		next := cmp.Or(shard.Cursor, &state.Source.Head).Next
+		exact = exact && !slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool { return !row.Before(next) })
 		shard.Applied, shard.StockEnd = nil, binlog.Point{}
 	}
 	era := state.Source.Head.From.Era + 1

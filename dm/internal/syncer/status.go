@@ -33,14 +33,14 @@ type progress struct {
 	awaiting string
 }
 
-// stopped is a stopped shard, as the status and the operator's commands need it.
+// stopped is a stopped shard, as the status needs it.
 type stopped struct {
 	name schema.Name
 	place
-	since              time.Time
-	text               []string
-	oneRow, unreadable bool
-	blocked            error
+	since      time.Time
+	text       []string
+	unreadable bool
+	blocked    error
 	// waitsFor is empty if the lock holds the shard, in which case the master describes it.
 	waitsFor string
 }
@@ -86,7 +86,7 @@ func (r *run) describeStops() []stopped {
 		why := s.stop
 		described := stopped{
 			name: s.name, place: why.place, since: s.Stopped.Since, text: why.text,
-			oneRow: why.oneRow, unreadable: why.unreadable, blocked: why.blocked,
+			unreadable: why.unreadable, blocked: why.blocked,
 		}
 		switch {
 		case why.follows != nil:

@@ -30,6 +30,8 @@ type coordinator struct {
 	openTarget func(*config.Subtask) target
 	tasks      map[string]*task
 
+	// loaded is set once the stored state has been read.
+	loaded  bool
 	touched map[*lock]struct{}
 	writes  store.Batch
 	// stored holds what is to happen once the pending writes are in etcd.
@@ -47,6 +49,8 @@ type task struct {
 	// config and target are nil while the task is stopped.
 	config *config.Subtask
 	target target
+	// regrouped is set while the locks have not been told of a change of sources.
+	regrouped bool
 }
 
 // source is a source on which a task exists.
@@ -62,6 +66,8 @@ type source struct {
 	receiptDue      bool
 	deferred        map[schema.Name]question
 	waking          bool
+	// revoked is set if the next enrolment is of the master's own making, not the operator's.
+	revoked bool
 }
 
 func (s *source) stock() bool { return s.listed != nil }
@@ -96,6 +102,7 @@ func (o *Optimist) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.loaded = true
 	// One watch, so that a subtask, its list of shards and their DDL arrive in the order written.
 	events := c.Store.Client.Watch(ctx, store.OptimismPrefix,
 		clientv3.WithRange(clientv3.GetPrefixRangeEnd(shardwire.RosterPrefix)), clientv3.WithRev(revision+1))
@@ -130,11 +137,15 @@ func (c *coordinator) receive(reply clientv3.WatchResponse, open bool) error {
 	if err := reply.Err(); err != nil {
 		return fmt.Errorf("watching etcd: %w", err)
 	}
-	for _, event := range reply.Events {
+	for i, event := range reply.Events {
+		if i > 0 && event.Kv.ModRevision != reply.Events[i-1].Kv.ModRevision {
+			c.regroup()
+		}
 		if err := c.onEvent(event); err != nil {
 			return err
 		}
 	}
+	c.regroup()
 	return nil
 }
 
@@ -206,6 +217,7 @@ func (t *task) describeSources() optimism.Sources {
 
 func (c *coordinator) sourcesChanged(t *task) {
 	sources := t.describeSources()
+	t.regrouped = false
 	for _, l := range t.locks {
 		c.touch(l).SetSources(sources)
 	}

@@ -13,14 +13,21 @@ import (
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 
-// enrolment is a source's shards by target.
-type enrolment map[schema.Name]map[schema.Name]optimism.Entry
+// enrolment is a source's shards.
+type enrolment struct {
+	byTarget map[schema.Name]map[schema.Name]optimism.Entry
+	// spent holds keys of a stock master whose content the entries take over.
+	spent []*mvccpb.KeyValue
+}
 
-func (e enrolment) add(shard, target schema.Name, entry optimism.Entry) {
-	if e[target] == nil {
-		e[target] = map[schema.Name]optimism.Entry{}
+func (e *enrolment) add(shard, target schema.Name, entry optimism.Entry) {
+	if e.byTarget == nil {
+		e.byTarget = map[schema.Name]map[schema.Name]optimism.Entry{}
 	}
-	e[target][shard] = entry
+	if e.byTarget[target] == nil {
+		e.byTarget[target] = map[schema.Name]optimism.Entry{}
+	}
+	e.byTarget[target][shard] = entry
 }
 
 // onRoster enrols the shards of our worker, unless the roster is the one already receipted.
@@ -38,12 +45,12 @@ func (c *coordinator) onRoster(kv *mvccpb.KeyValue, receipted string) {
 		return
 	}
 	pages := store.Scan(store.Prefix(shardwire.RosterPagePrefix, t.name, s.id))
-	c.enrol(t, s, func(ctx context.Context, _ target) (enrolment, error) {
+	c.enrol(t, s, func(ctx context.Context, _ target) (*enrolment, error) {
 		found, err := store.Read(ctx, c.Store.Client, pages)
 		if err != nil {
 			return nil, err
 		}
-		shards := enrolment{}
+		shards := &enrolment{}
 		for _, kv := range found[0] {
 			page, err := store.Decode[shardwire.RosterPage](kv)
 			if err != nil {
@@ -65,7 +72,7 @@ func (c *coordinator) onRoster(kv *mvccpb.KeyValue, receipted string) {
 
 // enrol reads a source's shards and their targets aside, and then hands them to the locks. Reading
 // the targets at each start is what lets resume-task take up an operator's repair.
-func (c *coordinator) enrol(t *task, s *source, list func(context.Context, target) (enrolment, error)) {
+func (c *coordinator) enrol(t *task, s *source, list func(context.Context, target) (*enrolment, error)) {
 	if s.cancelEnrolment != nil {
 		s.cancelEnrolment()
 	}
@@ -80,13 +87,13 @@ func (c *coordinator) enrol(t *task, s *source, list func(context.Context, targe
 	}
 	database := t.target
 	c.spawn(ctx, func() func() error {
-		var shards enrolment
+		var shards *enrolment
 		actual := map[schema.Name]*schema.Table{}
 		c.persist(ctx, "listing the shards of "+t.name+" on "+s.id, func() (err error) {
 			if shards, err = list(ctx, database); err != nil {
 				return err
 			}
-			for table := range shards {
+			for table := range shards.byTarget {
 				if actual[table], err = database.Table(ctx, table); err != nil {
 					return err
 				}
@@ -97,18 +104,24 @@ func (c *coordinator) enrol(t *task, s *source, list func(context.Context, targe
 			cancel()
 			s.cancelEnrolment = nil
 			for table, l := range t.locks {
-				if plans, ok := quiet[table]; ok && plans == l.Head().Plans && actual[table] != nil {
+				plans, ok := quiet[table]
+				// Observing also retries refused DDL, which after a revocation would only revoke again.
+				if ok && plans == l.Head().Plans && actual[table] != nil && (!s.revoked || !actual[table].Equal(l.Head().Target.Table)) {
 					l.Observe(actual[table])
 				}
 			}
+			s.revoked = false
 			c.admit(t, s, shards, actual)
+			for _, kv := range shards.spent {
+				c.writes.DeleteAt(string(kv.Key), kv.ModRevision)
+			}
 			return nil
 		}
 	})
 }
 
-func (c *coordinator) admit(t *task, s *source, shards enrolment, actual map[schema.Name]*schema.Table) {
-	for table, entries := range shards {
+func (c *coordinator) admit(t *task, s *source, shards *enrolment, actual map[schema.Name]*schema.Table) {
+	for table, entries := range shards.byTarget {
 		if s.stock() {
 			completeStockEntries(t.locks[table], s.id, entries, actual[table])
 		}
@@ -126,7 +139,7 @@ func (c *coordinator) admit(t *task, s *source, shards enrolment, actual map[sch
 		}
 	}
 	for table, l := range t.locks {
-		c.touch(l).Enrol(s.id, shards[table])
+		c.touch(l).Enrol(s.id, shards.byTarget[table])
 		if !s.stock() {
 			maps.DeleteFunc(l.questions, func(shard optimism.Shard, q *question) bool {
 				stale := shard.Source == s.id && (q.Question == nil || q.Question.Run != s.run)
@@ -141,7 +154,7 @@ func (c *coordinator) admit(t *task, s *source, shards enrolment, actual map[sch
 	s.enrolled, s.receiptDue = true, !s.stock()
 	c.sourcesChanged(t)
 	c.resume(t)
-	c.Logger.Info("enrolled a source's shards", zap.String("task", t.name), zap.String("source", s.id), zap.Int("targets", len(shards)))
+	c.Logger.Info("enrolled a source's shards", zap.String("task", t.name), zap.String("source", s.id), zap.Int("targets", len(shards.byTarget)))
 }
 
 // sendReceipts lets workers start, with their column maps, once no plan is about to change those.

@@ -2,7 +2,9 @@ package shardddl
 
 import (
 	"cmp"
+	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -30,9 +32,10 @@ type question struct {
 
 func (c *coordinator) onEvent(event *clientv3.Event) error {
 	kv, key := event.Kv, string(event.Kv.Key)
-	switch {
-	case strings.HasPrefix(key, store.SubtaskPrefix):
+	if strings.HasPrefix(key, store.SubtaskPrefix) {
 		return c.onSubtask(kv, event.Type == mvccpb.DELETE)
+	}
+	switch {
 	case event.Type == mvccpb.DELETE:
 	case strings.HasPrefix(key, shardwire.InfoPrefix):
 		if q, ok := c.decodeInfo(kv); ok {
@@ -64,6 +67,9 @@ func (c *coordinator) onSubtask(kv *mvccpb.KeyValue, deleted bool) error {
 		return nil
 	}
 	t := c.task(name)
+	if t.config != nil && c.loaded && !reflect.DeepEqual(t.config.To, subtask.To) {
+		return errors.New("a source of task " + name + " was started with other settings for the target")
+	}
 	if t.config == nil {
 		t.config, t.target = subtask, c.openTarget(subtask)
 		for _, l := range t.locks {
@@ -71,8 +77,19 @@ func (c *coordinator) onSubtask(kv *mvccpb.KeyValue, deleted bool) error {
 		}
 	}
 	t.sources[id] = &source{id: id, deferred: map[schema.Name]question{}}
-	c.sourcesChanged(t)
+	t.regrouped = true
 	return nil
+}
+
+// regroup tells the locks of the sources that have come or gone. start-task and stop-task change all
+// of a task's sources at one revision; a lock that heard of them one by one would, in between, decide
+// without some of its shards.
+func (c *coordinator) regroup() {
+	for _, t := range c.tasks {
+		if t.regrouped {
+			c.sourcesChanged(t)
+		}
+	}
 }
 
 // stopSource clears a source's messages away. The locks keep its shards' waivers and rulings.
@@ -95,20 +112,7 @@ func (c *coordinator) stopSource(name, id string) error {
 	if len(t.sources) == 0 {
 		t.closeTarget()
 	}
-	// stop-task ends all of a task's sources at one revision. A lock that heard of them one by one
-	// would, in between, release the shards that wait for the first.
-	remaining, err := store.Read(c.ctx, c.Store.Client, store.Scan(store.SubtaskPrefix, clientv3.WithKeysOnly()))
-	if err != nil {
-		return err
-	}
-	for other := range t.sources {
-		if !slices.ContainsFunc(remaining[0], func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == store.SubtaskKey(other, name) }) {
-			if err := c.stopSource(name, other); err != nil {
-				return err
-			}
-		}
-	}
-	c.sourcesChanged(t)
+	t.regrouped = true
 	return c.clearMessages(name, id)
 }
 

@@ -117,7 +117,11 @@ func (l *lock) explain(text *strings.Builder) {
 	}
 	if l.Plan() == nil && l.Listed() {
 		text.WriteString("To be rid of the lock at once:\n")
-		l.explainCommand(text, l.ForceCommand(), optimism.Request{Action: optimism.Skip, ForceRemove: true})
+		command := l.ForceCommand()
+		if len(held) > 0 {
+			command = l.forceCommand(held[0])
+		}
+		l.explainCommand(text, command, optimism.Request{Action: optimism.Skip, ForceRemove: true})
 		text.WriteString("\n")
 	}
 }

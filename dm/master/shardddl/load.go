@@ -38,6 +38,8 @@ func (c *coordinator) load() (int64, error) {
 	for i, prefix := range prefixes {
 		found[prefix] = reply.Responses[i].GetResponseRange().Kvs
 	}
+	// The subtask started last has the settings by which the target is reached.
+	slices.SortFunc(found[store.SubtaskPrefix], func(a, b *mvccpb.KeyValue) int { return cmp.Compare(b.ModRevision, a.ModRevision) })
 	for _, kv := range found[store.SubtaskPrefix] {
 		if err := c.onSubtask(kv, false); err != nil {
 			return 0, err

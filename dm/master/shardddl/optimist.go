@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/config"
@@ -73,6 +74,9 @@ func (o *Optimist) Run(ctx context.Context) error {
 		if dmerr.Fenced.Has(err) || dmerr.StoredState.Has(err) {
 			return err
 		}
+		if errors.Is(err, rpctypes.ErrRequestTooLarge) {
+			o.options.Logger.Error("a lock's state exceeds etcd's request limit; start the masters with a larger --max-request-bytes")
+		}
 		o.options.Logger.Warn("reloading the shard DDL locks", zap.Error(err))
 		select {
 		case <-ctx.Done():
@@ -116,16 +120,15 @@ func (o *Optimist) UnlockLock(ctx context.Context, req *pb.UnlockDDLLockRequest)
 	if req.DryRun || outcome.Repeated || len(outcome.Statements) == 0 {
 		return describeOutcome(outcome, req.DryRun), nil
 	}
-	if err := o.whenIdle(ctx, req.ID, func(l *lock) error {
+	// The ruling is stored. If its end cannot be awaited, the reply says that it is still running.
+	_ = o.whenIdle(ctx, req.ID, func(l *lock) error {
 		for _, ruling := range l.Head().History {
 			if ruling.Time.Equal(outcome.Ruling.Time) {
 				outcome.Ruling = ruling
 			}
 		}
 		return nil
-	}); err != nil {
-		return "", err
-	}
+	})
 	refusal, void := outcome.Ruling.Void()
 	switch {
 	case !void:

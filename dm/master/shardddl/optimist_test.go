@@ -172,8 +172,9 @@ func (s *optimistSuite) TestNewLeaderWhileTheExecRuns(c *check.C) {
 	k, w := s.stuck(c)
 	old, abdicate := k.Optimist, k.abdicate
 	k.target.with(func() { k.target.afterRun = func(ctx context.Context) error { abdicate(); return ctx.Err() } })
-	_, err := old.UnlockLock(k.ctx, request(exec, "db1", true))
-	c.Assert(dmerr.CoordinatorDown.Has(err), check.IsTrue, check.Commentf("%v", err))
+	reply, err := old.UnlockLock(k.ctx, request(exec, "db1", true))
+	c.Assert(err, check.IsNil)
+	c.Assert(reply, check.Matches, "(?s)Ruled, but the target has not finished .*")
 	k.target.with(func() { k.target.afterRun = nil })
 	k.failOver()
 	c.Assert(w.replay("db1"), check.Equals, optimism.ConflictUnlocked)

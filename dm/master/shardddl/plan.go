@@ -23,6 +23,9 @@ func (c *coordinator) startPlan(l *lock) {
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
 	l.running, l.cancelPlan = plan.ID, cancel
+	for _, s := range l.task.sources {
+		s.revoked = s.revoked || plan.Revokes
+	}
 	log := c.Logger.With(zap.String("lock", l.ID()))
 	statements := make([]journal.Statement, len(plan.Statements))
 	for i, statement := range plan.Statements {

@@ -59,13 +59,22 @@ func (l *lock) held(reports []optimism.GroupReport, source string) []*pb.HeldSha
 			if detailed++; detailed <= detailedShards {
 				entry.Differences, entry.WaitingFor, entry.Reason = differences, report.Hold.WaitingFor, report.Hold.Reason()
 				if l.Plan() == nil {
-					entry.Commands = []string{l.Command(shard, optimism.Skip), l.Command(shard, optimism.Exec), l.ForceCommand()}
+					entry.Commands = []string{l.Command(shard, optimism.Skip), l.Command(shard, optimism.Exec), l.forceCommand(shard)}
 				}
 			}
 			held = append(held, entry)
 		}
 	}
 	return held
+}
+
+// forceCommand returns the unlock that skips every held DDL. On a pessimistic lock that needs a
+// shard's name, without which it would run the owner's DDL.
+func (l *lock) forceCommand(held optimism.Shard) string {
+	if l.Head().Pessimistic {
+		return l.Command(held, optimism.Skip) + " --force-remove"
+	}
+	return l.ForceCommand()
 }
 
 // ShowLocks lists the locks that hold a shard or whose shards differ from the target.
@@ -134,6 +143,8 @@ func sqlOf(statements []schema.Statement) []string {
 
 // Annotate adds to a subtask's status the shards that its locks hold.
 func (o *Optimist) Annotate(ctx context.Context, source string, status *pb.SubTaskStatus) {
+	ctx, cancel := context.WithTimeout(ctx, statusPatience)
+	defer cancel()
 	// Without the coordinator the worker's own account still stands.
 	_ = o.do(ctx, func(c *coordinator) error {
 		if c.source(status.Name, source) == nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -37,13 +38,13 @@ func (c *coordinator) onSourceTables(kv *mvccpb.KeyValue) {
 	}
 	listed := tables.Targets()
 	s.run, s.listed, s.receiptDue = "", listed, false
-	c.enrol(c.tasks[tables.Task], s, func(ctx context.Context, database target) (enrolment, error) {
+	c.enrol(c.tasks[tables.Task], s, func(ctx context.Context, database target) (*enrolment, error) {
 		schemas, err := database.StockSchemas(ctx, s.id)
 		if err != nil {
 			return nil, err
 		}
-		dropped, err := c.stockDrops(ctx, tables.Task, s.id)
-		shards := enrolment{}
+		shards := &enrolment{}
+		dropped, err := c.stockDrops(ctx, tables.Task, s.id, shards)
 		for shard, table := range listed {
 			shards.add(shard, table, optimism.Entry{Table: schemas[shard], Dropped: dropped[shard]})
 		}
@@ -52,7 +53,7 @@ func (c *coordinator) onSourceTables(kv *mvccpb.KeyValue) {
 }
 
 // stockDrops returns the columns whose drop a stock master had begun, by shard.
-func (c *coordinator) stockDrops(ctx context.Context, task, source string) (map[schema.Name][]string, error) {
+func (c *coordinator) stockDrops(ctx context.Context, task, source string, into *enrolment) (map[schema.Name][]string, error) {
 	found, err := store.Read(ctx, c.Store.Client, store.Scan(shardwire.DroppedColumnsPrefix))
 	if err != nil {
 		return nil, err
@@ -62,20 +63,33 @@ func (c *coordinator) stockDrops(ctx context.Context, task, source string) (map[
 		parts, err := store.Parts(shardwire.DroppedColumnsPrefix, string(kv.Key))
 		if err == nil && len(parts) == 5 && strings.HasPrefix(parts[0], task+"-`") && parts[2] == source {
 			shard := schema.Name{Schema: parts[3], Table: parts[4]}
-			dropped[shard] = append(dropped[shard], parts[1])
+			dropped[shard], into.spent = append(dropped[shard], parts[1]), append(into.spent, kv)
 		}
 	}
 	return dropped, nil
 }
 
+// completeStockEntries leaves a known shard as the lock has it, unless the checkpoint shows other
+// columns: then it has moved on under a stock master.
 func completeStockEntries(l *lock, source string, entries map[schema.Name]optimism.Entry, actual *schema.Table) {
 	for name, entry := range entries {
-		if l != nil && l.Has(optimism.Shard{Source: source, Name: name}) {
+		shard := optimism.Shard{Source: source, Name: name}
+		switch {
+		case l == nil || !l.Has(shard):
+			if entry.Table == nil {
+				entries[name] = optimism.Entry{Table: actual}
+			}
+		case entry.Table == nil, l.Schema(shard) == nil, sameColumns(entry.Table, l.Schema(shard)),
+			l.Stage(shard) == optimism.ConflictResolved, l.Plan() != nil:
 			entries[name] = optimism.Entry{}
-		} else if entry.Table == nil {
-			entries[name] = optimism.Entry{Table: actual}
 		}
 	}
+}
+
+func sameColumns(a, b *schema.Table) bool {
+	return slices.EqualFunc(a.Columns, b.Columns, func(c, d schema.Column) bool {
+		return strings.EqualFold(c.Name, d.Name) && c.Type.Equal(d.Type)
+	})
 }
 
 func (c *coordinator) onStockInfo(s *source, q question) {
