@@ -20,6 +20,9 @@ type audit struct {
 
 	// servedBefore holds the shards that the target served when the running plan began.
 	servedBefore []*replica
+	// decided is the latest plan, and hadSay the shards of the sources that ran when it was made.
+	decided string
+	hadSay  []*replica
 
 	// intervened is set once a ruling, a repair, a filter or a stopped source has had a say.
 	intervened bool

@@ -132,6 +132,9 @@ func (w *world) setStopped(s *source, stopped bool) {
 
 // flush stores the lock's effects and delivers its answers, as the master does after each call.
 func (w *world) flush() optimism.Effects {
+	if plan := w.lock.Plan(); plan != nil && plan.ID != w.decided {
+		w.decided, w.hadSay = plan.ID, w.runningReplicas()
+	}
 	effects := w.lock.Effects()
 	if effects.Head != nil {
 		w.head = encode(effects.Head)
@@ -238,7 +241,7 @@ func (w *world) execute(plan *optimism.Plan) error {
 		return errors.New("unsupported")
 	}
 	if w.ran == 0 {
-		w.servedBefore = w.served()
+		w.servedBefore = slices.DeleteFunc(w.served(), func(r *replica) bool { return !slices.Contains(w.hadSay, r) })
 	}
 	served := slices.DeleteFunc(w.served(), func(r *replica) bool { return !slices.Contains(w.servedBefore, r) })
 	if err := w.target.alter(alteration); err != nil {
