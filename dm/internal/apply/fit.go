@@ -76,7 +76,8 @@ func (p *Plan) fitRow(r row.Row, old bool) (row.Row, error) {
 
 func (c *column) fit(v row.Value) (fitted row.Value, reason string) {
 	switch {
-	case c.target == nil && c.missing != "" && v.Kind != row.Null:
+	case c.target == nil && c.missing != "" && (v.Kind != row.Null || c.source.Default != ""):
+		// With a default, even a NULL would be lost: the column is filled in when the target gets it.
 		return v, "the target has no column for it"
 	case c.target == nil:
 	case v.Kind == row.Unfit:

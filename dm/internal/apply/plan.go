@@ -14,7 +14,8 @@ type Table struct {
 	// Source is the definition that the rows have. Actual is the target's, or nil if it is missing.
 	Source, Actual *schema.Table
 	// Columns maps a lower-case column of the shard to the target's column, or to "" to discard its
-	// values. Other columns go by name. One that the target lacks fits only while it is NULL.
+	// values. Other columns go by name. One that the target lacks fits only while it is NULL
+	// and has no other default.
 	Columns map[string]string
 }
 

@@ -97,7 +97,7 @@ type Answer struct {
 	Columns map[string]string `json:"columns,omitempty"`
 	// Shared answers a Probe: whether the target has ever had another shard.
 	Shared bool `json:"shared,omitempty"`
-	// Plans counts the times that the lock has changed the target.
+	// Plans counts the times that the lock has finished changing the target.
 	Plans int `json:"plans,omitempty"`
 }
 

@@ -106,7 +106,7 @@ func (c *coordinator) answer(l *lock, q *question, stage optimism.ConflictStage)
 	op := l.operation(shard, stage)
 	op.Answer = &shardwire.Answer{
 		Run: q.Question.Run, Kind: q.Question.Kind, At: q.Question.At,
-		Columns: l.Columns(shard), Plans: l.Head().Plans,
+		Columns: l.Columns(shard), Plans: l.endedPlans(),
 	}
 	c.writes.Put(shardwire.OperationKey(q.Task, q.Source, shard.Name), op)
 	if !stage.Held() && stage != optimism.ConflictResolved {
@@ -114,6 +114,15 @@ func (c *coordinator) answer(l *lock, q *question, stage optimism.ConflictStage)
 		delete(l.questions, shard)
 		l.answered[shard] = struct{}{}
 	}
+}
+
+// endedPlans leaves out a plan that is running. A worker reads the target again when the count has
+// changed, and what it read during the plan would otherwise pass for the outcome.
+func (l *lock) endedPlans() int {
+	if l.Plan() != nil {
+		return l.Head().Plans - 1
+	}
+	return l.Head().Plans
 }
 
 func newOperation(task string, table schema.Name, shard optimism.Shard, stage optimism.ConflictStage) shardwire.Operation {

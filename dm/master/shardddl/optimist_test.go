@@ -183,6 +183,20 @@ func (s *optimistSuite) TestNewLeaderWhileTheExecRuns(c *check.C) {
 	assertRecovered(c, k, w, toBin)
 }
 
+func (s *optimistSuite) TestAnswerDuringAPlanDoesNotCountIt(c *check.C) {
+	k, w := s.start(c, false, 2)
+	c.Assert(w.alter("db1", "COMMENT 'first'"), check.Equals, optimism.ConflictNone)
+	running, finish := make(chan struct{}), make(chan struct{})
+	k.target.with(func() { k.target.afterRun = func(context.Context) error { close(running); <-finish; return nil } })
+	w.reach("db2", "ADD COLUMN c INT DEFAULT 7")
+	w.put("db2", shardwire.Alter)
+	<-running
+	w.put("db1", shardwire.Alter)
+	c.Assert(w.next("db1").Answer.Plans, check.Equals, 0)
+	close(finish)
+	c.Assert(w.next("db2").Answer.Plans, check.Equals, 1)
+}
+
 func (s *optimistSuite) TestNewLeaderFinishesALargeRelease(c *check.C) {
 	const held = 400
 	k, w := s.start(c, false, held+1)
