@@ -19,6 +19,8 @@ type Form struct {
 	Dropped []ColumnID `json:"dropped,omitempty"`
 	// Doomed lists columns that the shard is known to drop again. Their values are not written.
 	Doomed []ColumnID `json:"doomed,omitempty"`
+	// Lent lists the waivers on a type or collation that rest on what the shard is known to do next.
+	Lent []Facet `json:"lent,omitempty"`
 
 	cached *view
 }
@@ -54,8 +56,13 @@ func (f *Form) unwaive(over func(Facet) bool) *Form {
 	}
 	rest := *f
 	rest.Waived = slices.DeleteFunc(slices.Clone(f.Waived), over)
+	rest.Lent = slices.DeleteFunc(slices.Clone(f.Lent), over)
 	return &rest
 }
+
+// Shareable reports whether a new shard of the same schema may take the form. It may not where the
+// form counts on later DDL, which the new shard need never run.
+func (f *Form) Shareable() bool { return len(f.Doomed)+len(f.Lent) == 0 }
 
 // WaiveAll accepts every difference between the form and the target.
 func (f *Form) WaiveAll(t *Target) *Form {

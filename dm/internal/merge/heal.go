@@ -54,7 +54,9 @@ func (t *Trial) Heal(shard Outlook, stopped []Facet, others []Outlook, exact boo
 	if len(waived)+len(doomed) == 0 {
 		return Move{}, false
 	}
-	move.Form = move.Form.waive(waived...)
+	healed := *move.Form.waive(waived...)
+	healed.Lent = slices.Concat(healed.Lent, slices.DeleteFunc(waived, func(f Facet) bool { return f.Attr != Type && f.Attr != Collation }))
+	move.Form = &healed
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(doomed))) {
 		move.Form = t.doom(move.Form, id)
 	}

@@ -104,7 +104,7 @@ func (t *Trial) newID() ColumnID {
 
 // follow carries a form's identities through an alteration.
 func (t *Trial) follow(f *Form, a schema.Alteration) (after *Form, added []ColumnID) {
-	after = &Form{Table: a.After, IDs: make([]ColumnID, len(a.Origin)), Waived: f.Waived, Dropped: slices.Clone(f.Dropped)}
+	after = &Form{Table: a.After, IDs: make([]ColumnID, len(a.Origin)), Waived: f.Waived, Lent: f.Lent, Dropped: slices.Clone(f.Dropped)}
 	for i, origin := range a.Origin {
 		if origin != schema.NewColumn {
 			after.IDs[i] = f.IDs[origin]
@@ -188,7 +188,7 @@ func (t *Trial) covers(f *Form, facet Facet) bool {
 // peerWaives reports whether the same difference is already accepted of another shard.
 func (t *Trial) peerWaives(f *Form, facet Facet) bool {
 	return slices.ContainsFunc(t.peers, func(peer *Form) bool {
-		return peer.waives(facet) && peer.view().has(facet) && !peer.view().differs(f.view(), facet)
+		return peer.waives(facet) && !slices.Contains(peer.Lent, facet) && peer.view().has(facet) && !peer.view().differs(f.view(), facet)
 	})
 }
 
@@ -206,7 +206,7 @@ func (t *Trial) inherited(f *Form, facet Facet) bool {
 // Enter relates a new, empty shard to the target.
 func (t *Trial) Enter(table *schema.Table) Move {
 	for _, peer := range t.peers {
-		if peer.Table.Equal(table) && len(peer.Doomed) == 0 {
+		if peer.Table.Equal(table) && peer.Shareable() {
 			return Move{Form: peer}
 		}
 	}

@@ -129,7 +129,7 @@ func (l *Lock) hold(shard Shard, ddl DDL, now time.Time) {
 
 func (l *Lock) heldOnItsWayTo(table *schema.Table) *Group {
 	for _, g := range l.activeGroups() {
-		if g.held() && g.Form != nil && len(g.Form.Doomed) == 0 && g.Steps[0].After.Equal(table) {
+		if g.held() && g.Form != nil && g.Form.Shareable() && g.Steps[0].After.Equal(table) {
 			return g
 		}
 	}
