@@ -11,6 +11,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/binlog"
 	"github.com/shardmerge/dm/dm/internal/row"
 	"github.com/shardmerge/dm/dm/internal/schema"
+	_ "github.com/shardmerge/dm/internal/seeded"
 )
 
 func planOf(t testing.TB, shard int, source, target string) *Plan {

@@ -16,6 +16,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/internal/row"
 	"github.com/shardmerge/dm/dm/internal/schema"
+	_ "github.com/shardmerge/dm/internal/seeded"
 )
 
 // file builds the events of a binlog file that has checksums.

@@ -13,6 +13,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/ddl"
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/internal/schema"
+	_ "github.com/shardmerge/dm/internal/seeded"
 )
 
 const (

@@ -10,6 +10,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/rules"
 	"github.com/shardmerge/dm/dm/internal/schema"
+	_ "github.com/shardmerge/dm/internal/seeded"
 )
 
 func named(dotted string) schema.Name {

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/shardmerge/dm/dm/internal/schema"
+	_ "github.com/shardmerge/dm/internal/seeded"
 )
 
 func parse(t require.TestingT, columns string) *schema.Table {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/dmerr"
 	"github.com/shardmerge/dm/dm/pb"
+	_ "github.com/shardmerge/dm/internal/seeded"
 	"github.com/shardmerge/dm/internal/testetcd"
 )
 

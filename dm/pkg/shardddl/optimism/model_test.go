@@ -15,6 +15,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/merge"
 	"github.com/shardmerge/dm/dm/internal/schema"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
+	_ "github.com/shardmerge/dm/internal/seeded"
 )
 
 const modelTable = "(id INT PRIMARY KEY, a VARCHAR(10), b INT)"
