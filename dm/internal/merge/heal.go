@@ -133,9 +133,11 @@ func (h *healer) lossless(form *Form, f Facet) bool {
 	return schema.Holds(*form.view().columns[f.Column], *h.start.view().columns[f.Column])
 }
 
-// agreed reports whether every other shard ends up with this form's value.
+// agreed reports whether every other shard ends up with this form's value. One of them must do so
+// without a waiver, or none would ever ask the target to follow.
 func (h *healer) agreed(form *Form, f Facet) bool {
-	return len(h.tips) > 0 && !slices.ContainsFunc(h.tips, func(tip *Form) bool {
+	asked := slices.ContainsFunc(h.tips, func(tip *Form) bool { return !tip.waives(f) })
+	return asked && !slices.ContainsFunc(h.tips, func(tip *Form) bool {
 		return !tip.view().has(f) || tip.view().differs(form.view(), f)
 	})
 }
