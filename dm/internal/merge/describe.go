@@ -49,6 +49,11 @@ func (t *Trial) Describe(move Move, facets []Facet) []Difference {
 				Subject: move.Form.describe(t.target, Facet{Attr: Presence, Column: f.Column}).Subject,
 				Shard:   "dropped and added again", Target: "still holds the values from before the drop",
 			})
+		case f.Attr == Default && move.refills(f.Column):
+			differences = append(differences, Difference{
+				Subject: move.Form.describe(t.target, Facet{Attr: Presence, Column: f.Column}).Subject + " in existing rows",
+				Shard:   fill(move.Form.view().columns[f.Column]), Target: move.Form.Filled[f.Column],
+			})
 		case move.Form.view().differs(t.target.view(), f):
 			differences = append(differences, move.Form.describe(t.target, f))
 		case f.Column != 0:

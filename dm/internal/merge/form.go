@@ -1,6 +1,8 @@
 package merge
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,6 +23,9 @@ type Form struct {
 	Doomed []ColumnID `json:"doomed,omitempty"`
 	// Lent lists the waivers on a type or collation that rest on what the shard is known to do next.
 	Lent []Facet `json:"lent,omitempty"`
+	// Filled holds what the shard's rows first got in the target's columns that it lacks on purpose.
+	// The target's default may change before the shard adds such a column after all.
+	Filled map[ColumnID]string `json:"filled,omitempty"`
 
 	cached *view
 }
@@ -147,6 +152,22 @@ func (f *Form) tidy(t *Target) *Form {
 		f = &rest
 	}
 	return f.unwaive(func(facet Facet) bool { return !f.view().differs(t.view(), facet) })
+}
+
+// noteFills brings Filled up to date with the form's waivers.
+func (f *Form) noteFills(t *Target) *Form {
+	filled := map[ColumnID]string{}
+	for _, facet := range f.Waived {
+		if column := t.view().columns[facet.Column]; facet.Attr == Presence && column != nil && f.mayTake(facet.Column) {
+			filled[facet.Column] = cmp.Or(f.Filled[facet.Column], fill(column))
+		}
+	}
+	if maps.Equal(filled, f.Filled) {
+		return f
+	}
+	noted := *f
+	noted.Filled = filled
+	return &noted
 }
 
 // WithDropped marks target columns that the shard lacks as ones that it has dropped.

@@ -157,7 +157,7 @@ func (r *resolver) fillsDiffer(id ColumnID) bool {
 	}
 	return slices.ContainsFunc(r.moves, func(move Move) bool {
 		if !slices.Contains(move.added, id) || fill(move.Form.view().columns[id]) == fill(given) {
-			return false
+			return move.refills(id) && !r.waives(move.Form, Facet{Attr: Default, Column: id})
 		}
 		if move.Form.view().columns[id].Default == given.Default {
 			return !r.waives(move.Form, Facet{Attr: Nullable, Column: id})
@@ -193,6 +193,9 @@ func Reconcile(t *Target, forms []*Form) []*Form {
 			forms[i] = form.waive(form.causes(t, unsettled)...)
 			granted = granted || forms[i] != form
 		}
+	}
+	for i, form := range forms {
+		forms[i] = form.noteFills(t)
 	}
 	return forms
 }

@@ -46,7 +46,7 @@ func (t *Trial) Stale(move Move) []string {
 func (t *Trial) Unfilled(move Move) []string {
 	var names []string
 	for _, id := range move.added {
-		if given := t.target.view().columns[id]; given != nil && fill(given) != fill(move.Form.view().columns[id]) {
+		if given := t.target.view().columns[id]; given != nil && (fill(given) != fill(move.Form.view().columns[id]) || move.refills(id)) {
 			names = append(names, given.Name)
 		}
 	}

@@ -40,6 +40,12 @@ type Move struct {
 	entering bool
 }
 
+// refills reports whether the move adds a column with another value than the shard's rows are noted to have.
+func (m Move) refills(id ColumnID) bool {
+	filled, noted := m.Form.Filled[id]
+	return noted && slices.Contains(m.added, id) && filled != fill(m.Form.view().columns[id])
+}
+
 // Trial tries steps against a target. Shards that add a column of one name within a trial get the
 // same identity for it.
 type Trial struct {
@@ -104,7 +110,7 @@ func (t *Trial) newID() ColumnID {
 
 // follow carries a form's identities through an alteration.
 func (t *Trial) follow(f *Form, a schema.Alteration) (after *Form, added []ColumnID) {
-	after = &Form{Table: a.After, IDs: make([]ColumnID, len(a.Origin)), Waived: f.Waived, Lent: f.Lent, Dropped: slices.Clone(f.Dropped)}
+	after = &Form{Table: a.After, IDs: make([]ColumnID, len(a.Origin)), Waived: f.Waived, Lent: f.Lent, Filled: f.Filled, Dropped: slices.Clone(f.Dropped)}
 	for i, origin := range a.Origin {
 		if origin != schema.NewColumn {
 			after.IDs[i] = f.IDs[origin]
