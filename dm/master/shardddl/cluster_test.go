@@ -162,6 +162,8 @@ type cluster struct {
 	cancel context.CancelFunc
 	cli    *clientv3.Client
 	target *memoryTarget
+	// watcher is what the next leader watches etcd through.
+	watcher clientv3.Watcher
 
 	terms    int
 	meter    *meter
@@ -173,7 +175,7 @@ type cluster struct {
 
 // newCluster empties etcd. No master leads yet.
 func newCluster(t require.TestingT, cli *clientv3.Client) *cluster {
-	k := &cluster{t: t, cli: cli, target: &memoryTarget{table: baseTable, progress: map[string]int{}}}
+	k := &cluster{t: t, cli: cli, watcher: cli.Watcher, target: &memoryTarget{table: baseTable, progress: map[string]int{}}}
 	k.ctx, k.cancel = context.WithCancel(context.Background())
 	k.commit(clientv3.OpDelete("/", clientv3.WithPrefix()))
 	return k
@@ -198,7 +200,7 @@ func (k *cluster) elect() {
 	k.commit(clientv3.OpPut(leaderKey, name))
 	k.meter = &meter{KV: k.cli.KV}
 	cli := clientv3.NewCtxClient(k.ctx)
-	cli.KV, cli.Watcher = k.meter, k.cli.Watcher
+	cli.KV, cli.Watcher = k.meter, k.watcher
 	o := NewOptimist(Options{
 		Store:  store.Fenced{Client: cli, Guard: []clientv3.Cmp{clientv3.Compare(clientv3.Value(leaderKey), "=", name)}},
 		Logger: zap.NewNop(), Status: k.status,
