@@ -51,6 +51,27 @@ func TestF1_RowsOnceThroughKillsAndLostReplies(t *testing.T) {
 	})
 }
 
+// A released shard reads the binlog again until it meets the others. No event may fall between them.
+func TestF1_ReleasedShardsRejoinABusySource(t *testing.T) {
+	r := newRig(t, setup{shardMode: "optimistic"})
+	bags, log := r.merged("bags", keyless), r.copied("log", keyless)
+	r.start()
+	var stops []func()
+	for _, table := range append(bags.shards, log.from()) {
+		stops = append(stops, r.load("v", table))
+	}
+	for i := range 12 {
+		bags.from().Alter("COLLATE " + []string{"utf8mb4_unicode_ci", "utf8mb4_general_ci"}[i%2])
+		r.AwaitHeld(taskName, bags.name())
+		r.Ctl(bags.unlock("skip")...)
+		r.AwaitHeld(taskName)
+	}
+	for _, stop := range stops {
+		stop()
+	}
+	r.exact()
+}
+
 func TestF1_WorkerCountChangesBetweenRuns(t *testing.T) {
 	r := newRig(t, setup{})
 	var flows []*flow

@@ -118,6 +118,23 @@ func TestRepairs(t *testing.T) {
 		j.requireRows(tb, "[[1 a] [2 theirs] [3 c]]")
 	})
 
+	s.run("a row is skipped alone after a restart too", func(j *job) {
+		tb := j.empty("tb", plain)
+		tb.to.Create(plain)
+		j.start()
+		j.down.Exec("INSERT INTO " + tb.to.String() + " VALUES (2, 'theirs')")
+		j.exec("INSERT INTO $db.tb VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+		at := j.awaitBlocked(tb.Table).Position
+		j.Ctl("pause-task", j.name)
+		// The new worker has read nothing, so only the checkpoint says that one row is the cause.
+		j.Workers[0].Restart()
+		j.AwaitStage(j.name, "Paused")
+		j.Ctl("binlog", "skip", j.name, "-b", at)
+		j.Ctl("resume-task", j.name)
+		j.awaitSynced()
+		j.requireRows(tb, "[[1 a] [2 theirs] [3 c]]")
+	})
+
 	s.run("binlog-schema", func(j *job) {
 		tb := j.table("tb", plain)
 		j.start()
