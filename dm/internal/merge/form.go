@@ -101,20 +101,21 @@ func (f *Form) destination(t *Target, id ColumnID) string {
 	if column := t.view().columns[id]; column != nil {
 		return column.Name
 	}
-	name := f.view().columns[id].Name
-	switch {
-	case slices.Contains(f.Doomed, id):
+	if slices.Contains(f.Doomed, id) {
 		return ""
-	case t.Table.Column(name) >= 0:
-		return spareName(name)
-	default:
-		return name
 	}
+	return f.freeName(t, f.view().columns[id].Name)
 }
 
-// spareName is where a column's values go when its name means another column on the target. The
-// target lacks it, so the rows are blocked until the operator adds it.
-func spareName(name string) string { return name + "_2" }
+// freeName says where the values of a column go that the target lacks by identity: never to a column
+// that holds other values of the shard. If the target has none of that name, the rows are blocked until
+// the operator adds it.
+func (f *Form) freeName(t *Target, name string) string {
+	for id := t.view().named(name); id != 0 && !f.mayTake(id); id = t.view().named(name) {
+		name += "_2"
+	}
+	return name
+}
 
 // relink ties each column that the target lacks by identity to a free one of the same name.
 func (f *Form) relink(t *Target) *Form {
@@ -123,12 +124,7 @@ func (f *Form) relink(t *Target) *Form {
 		if t.view().columns[id] != nil || slices.Contains(f.Doomed, id) {
 			continue
 		}
-		name := f.Table.Columns[i].Name
-		to := t.view().named(name)
-		if to != 0 && !linked.mayTake(to) {
-			to = t.view().named(spareName(name))
-		}
-		if to != 0 && linked.mayTake(to) {
+		if to := t.view().named(linked.freeName(t, f.Table.Columns[i].Name)); to != 0 {
 			changed := *linked
 			changed.IDs, changed.cached = slices.Clone(linked.IDs), nil
 			changed.IDs[i] = to
