@@ -160,7 +160,7 @@ func (c *coordinator) admit(t *task, s *source, shards *enrolment, actual map[sc
 // sendReceipts lets workers start, with their column maps, once no plan is about to change those.
 func (c *coordinator) sendReceipts(t *task) {
 	for _, s := range t.sources {
-		if !s.receiptDue || t.revoking() {
+		if !s.receiptDue || t.barsWorkers() {
 			continue
 		}
 		s.receiptDue = false
@@ -178,9 +178,9 @@ func (c *coordinator) sendReceipts(t *task) {
 	}
 }
 
-func (t *task) revoking() bool {
+func (t *task) barsWorkers() bool {
 	for _, l := range t.locks {
-		if plan := l.Plan(); plan != nil && plan.Revokes {
+		if l.BarsWorkers() {
 			return true
 		}
 	}

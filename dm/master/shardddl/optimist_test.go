@@ -282,6 +282,29 @@ func (s *optimistSuite) TestExecutedRenameMapsTheOtherShard(c *check.C) {
 	c.Assert(must(k.ColumnMaps(k.ctx, "t"))["s0"], check.HasLen, 1)
 }
 
+func (s *optimistSuite) TestSourceThatStartsDuringARenameWaitsForItsMap(c *check.C) {
+	k, w := s.start(c, false, 1)
+	running := make(chan struct{})
+	blocked, finish := context.WithCancel(k.ctx)
+	defer finish()
+	k.target.with(func() {
+		k.target.afterRun = func(context.Context) error { close(running); <-blocked.Done(); return nil }
+	})
+	w.reach("db1", renameV)
+	w.put("db1", shardwire.Alter)
+	<-running
+
+	k.startTask(config.ShardOptimistic, "s1")
+	late := k.idleWorker("s1", false, "db2")
+	late.sendRoster()
+	k.await("the new shard", func() bool { return len(k.scan(memberPrefix)) == 2 })
+	k.catchUp()
+	c.Assert(k.get(shardwire.ReceiptKey("t", "s1")), check.IsNil)
+	finish()
+	late.awaitReceipt()
+	c.Assert(late.next("db2").Answer.Columns, check.DeepEquals, map[string]string{"v": "w"})
+}
+
 func (s *optimistSuite) TestLateInfoOfADroppedShard(c *check.C) {
 	k, w := s.start(c, false, 2)
 	w.alter("db1", renameV)

@@ -54,13 +54,18 @@ func databases(count int) []string {
 }
 
 func (k *cluster) worker(source string, stock bool, databases ...string) *worker {
+	w := k.idleWorker(source, stock, databases...)
+	w.start()
+	return w
+}
+
+func (k *cluster) idleWorker(source string, stock bool, databases ...string) *worker {
 	w := &worker{k: k, source: source, stock: stock, shards: map[string]*shardState{}}
 	for _, database := range databases {
 		w.shards[database] = &shardState{table: baseTable}
 	}
 	w.operations = k.cli.Watch(k.ctx, store.Prefix(shardwire.OperationPrefix, "t", source),
 		clientv3.WithPrefix(), clientv3.WithFilterDelete(), clientv3.WithRev(k.commit()+1))
-	w.start()
 	return w
 }
 
@@ -80,6 +85,11 @@ func (w *worker) start() {
 			map[string]any{"task": "t", "source": w.source, "tables": map[string]any{"merged": map[string]any{"tb": tables}}}))
 		return
 	}
+	w.sendRoster()
+	w.awaitReceipt()
+}
+
+func (w *worker) sendRoster() {
 	w.run = "run" + w.issue()
 	var listed []shardwire.Listed
 	for database, s := range w.shards {
@@ -90,6 +100,9 @@ func (w *worker) start() {
 		w.k.commit(store.PutJSON(shardwire.RosterPageKey("t", w.source, number), page))
 	}
 	w.k.commit(store.PutJSON(shardwire.RosterKey("t", w.source), shardwire.Roster{Run: w.run, Pages: len(pages)}))
+}
+
+func (w *worker) awaitReceipt() {
 	w.k.await("the receipt", func() bool {
 		kv := w.k.get(shardwire.ReceiptKey("t", w.source))
 		return kv != nil && must(store.Decode[shardwire.Roster](kv)).Run == w.run

@@ -64,17 +64,30 @@ func (l *Lock) begin(plan *Plan) {
 		l.conclude(plan, target)
 		return
 	}
-	for _, f := range l.judge().foresee(plan) {
-		if !f.group.held() {
-			remapped := !maps.Equal(f.form.Columns(plan.Target), f.group.Form.Columns(l.head.Target))
-			plan.Revokes = plan.Revokes || plan.Ruled || remapped
-		}
-	}
+	plan.Revokes = l.disturbs(plan)
 	l.head.Plans++
 	plan.ID = l.head.Epoch + "-" + strconv.Itoa(l.head.Plans)
 	l.head.Plan, l.changed.head = plan, true
 	l.setTarget(l.head.Target.Spending(plan.Target))
 	l.reindex()
+}
+
+// disturbs reports whether a shard that is not held could write wrongly once the plan has run. Those
+// of a stopped source count: a frozen worker does not know that it was stopped.
+func (l *Lock) disturbs(plan *Plan) bool {
+	for _, g := range l.groups {
+		if !g.held() && (plan.Ruled || !maps.Equal(g.Form.Columns(plan.Target), g.Form.Columns(l.head.Target))) {
+			return true
+		}
+	}
+	return false
+}
+
+// BarsWorkers reports whether a worker that starts now must wait for the running plan to end, because
+// its column maps would not outlast the plan. Its shards may be new since the plan was made.
+func (l *Lock) BarsWorkers() bool {
+	plan := l.head.Plan
+	return plan != nil && (plan.Revokes || l.disturbs(plan))
 }
 
 func (l *Lock) conclude(plan *Plan, target *merge.Target) {

@@ -157,8 +157,8 @@ func (w *world) work(s *source) bool {
 }
 
 func (w *world) start(s *source) bool {
-	switch plan := w.lock.Plan(); {
-	case s.stopped || s.live || s.listed && plan != nil && plan.Revokes:
+	switch {
+	case s.stopped || s.live || s.listed && w.lock.BarsWorkers():
 		return false
 	case !s.listed:
 		w.enrol(s)
