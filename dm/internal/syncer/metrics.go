@@ -41,15 +41,15 @@ func (s *Syncer) collectors() []prometheus.Collector {
 		gauge("dm_worker_lag_seconds", "Age of the oldest change that is not applied, held ones included.",
 			func(p *progress) float64 { return float64(p.lag()) }),
 		gauge("dm_worker_held_shards", "Shards whose rows do not flow: held, waiting or blocked.",
-			func(p *progress) float64 { return float64(len(p.stops)) }),
+			func(p *progress) float64 { return float64(p.stops.count) }),
 		gauge("dm_worker_blocked_shards", "Shards that wait for an operator's repair.", func(p *progress) float64 {
-			return float64(len(slices.DeleteFunc(slices.Clone(p.stops), func(stop stopped) bool { return stop.blocked == nil })))
+			return float64(len(slices.DeleteFunc(slices.Clone(p.stops.listed), func(stop stopped) bool { return stop.blocked == nil })))
 		}),
-		gauge("dm_worker_oldest_hold_seconds", "How long the longest-stopped shard has been stopped.", func(p *progress) (seconds float64) {
-			for _, stop := range p.stops {
-				seconds = max(seconds, time.Since(stop.since).Seconds())
+		gauge("dm_worker_oldest_hold_seconds", "How long the longest-stopped shard has been stopped.", func(p *progress) float64 {
+			if p.stops.count == 0 {
+				return 0
 			}
-			return seconds
+			return time.Since(p.stops.since).Seconds()
 		}),
 	}
 }

@@ -27,10 +27,22 @@ type progress struct {
 	applied binlog.Location
 	// oldest is the time of the oldest change that is known and not applied, or 0.
 	oldest uint32
-	stops  []stopped
+	stops  stops
 	frozen error
 	// awaiting says what a run that is starting waits for.
 	awaiting string
+}
+
+// stops sums up the stopped shards. A rollout changes them at every tick, so the thousands that a
+// lock may hold, which the master describes, are only counted.
+type stops struct {
+	count int
+	// first pins the binlog.
+	first stopped
+	// since is when the longest-stopped shard stopped.
+	since time.Time
+	// listed holds the blocked and the waiting shards, in binlog order.
+	listed []stopped
 }
 
 // stopped is a stopped shard, as the status needs it.
@@ -47,7 +59,7 @@ type stopped struct {
 
 func (r *run) publish() {
 	shown := progress{stops: r.shown.Load().stops, frozen: r.frozen()}
-	if r.statusStale || r.replace || len(r.stopped) != len(shown.stops) {
+	if r.statusStale || r.replace || len(r.stopped) != shown.stops.count {
 		shown.stops, r.statusStale = r.describeStops(), false
 	}
 	floor := r.applied
@@ -65,8 +77,8 @@ func (r *run) publish() {
 			shown.oldest = older(shown.oldest, rd.time)
 		}
 	}
-	if len(shown.stops) > 0 {
-		floor, shown.oldest = earlier(floor, shown.stops[0].cursor), older(shown.oldest, shown.stops[0].time)
+	if shown.stops.count > 0 {
+		floor, shown.oldest = earlier(floor, shown.stops.first.cursor), older(shown.oldest, shown.stops.first.time)
 	}
 	shown.applied = floor.From
 	r.shown.Store(&shown)
@@ -79,29 +91,48 @@ func older(a, b uint32) uint32 {
 	return a
 }
 
-// describeStops lists the stopped shards in binlog order.
-func (r *run) describeStops() []stopped {
-	stops := make([]stopped, 0, len(r.stopped))
+func (r *run) describeStops() stops {
+	all := stops{count: len(r.stopped)}
+	var first *shard
 	for s := range r.stopped {
-		why := s.stop
-		described := stopped{
-			name: s.name, place: why.place, since: s.Stopped.Since, text: why.text,
-			unreadable: why.unreadable, blocked: why.blocked,
+		if first == nil || s.stop.cursor.Next.Before(first.stop.cursor.Next) {
+			first = s
 		}
-		switch {
-		case why.follows != nil:
-			described.waitsFor = why.follows.name.String() + ", which this statement also names, to get here"
-		case why.question != nil && (why.question.kind == execute || !r.inLocks()):
-			described.waitsFor = "the target to finish the DDL"
-		case why.question != nil && len(why.question.steps) == 0:
-			described.waitsFor = "the task's other sources to start, so that it is known whether the target is shared"
+		if since := s.Stopped.Since; all.since.IsZero() || since.Before(all.since) {
+			all.since = since
 		}
-		stops = append(stops, described)
+		if s.stop.blocked != nil || r.waitsFor(s.stop) != "" {
+			all.listed = append(all.listed, r.describeStop(s))
+		}
 	}
-	slices.SortFunc(stops, func(a, b stopped) int {
+	if first != nil {
+		all.first = r.describeStop(first)
+	}
+	slices.SortFunc(all.listed, func(a, b stopped) int {
 		return cmp.Or(a.cursor.Next.Compare(b.cursor.Next), cmp.Compare(a.name.Table, b.name.Table))
 	})
-	return stops
+	return all
+}
+
+func (r *run) describeStop(s *shard) stopped {
+	why := s.stop
+	return stopped{
+		name: s.name, place: why.place, since: s.Stopped.Since, text: why.text,
+		unreadable: why.unreadable, blocked: why.blocked, waitsFor: r.waitsFor(why),
+	}
+}
+
+func (r *run) waitsFor(why *stop) string {
+	switch {
+	case why.follows != nil:
+		return why.follows.name.String() + ", which this statement also names, to get here"
+	case why.question != nil && (why.question.kind == execute || !r.inLocks()):
+		return "the target to finish the DDL"
+	case why.question != nil && len(why.question.steps) == 0:
+		return "the task's other sources to start, so that it is known whether the target is shared"
+	default:
+		return ""
+	}
 }
 
 // awaiting shows what the run waits for, until the function that it returns is called.
@@ -127,10 +158,8 @@ func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTas
 	if shown.awaiting != "" {
 		sync.Warnings = append(sync.Warnings, "waiting for "+shown.awaiting)
 	}
-	for _, stop := range shown.stops {
-		if stop.blocked != nil || stop.waitsFor != "" {
-			sync.HeldShards = append(sync.HeldShards, s.describe(stop))
-		}
+	for _, stop := range shown.stops.listed {
+		sync.HeldShards = append(sync.HeldShards, s.describe(stop))
 	}
 	// Stock dmctl prints only stock's fields.
 	if i := slices.IndexFunc(sync.HeldShards, func(held *pb.HeldShard) bool { return held.Stage == stageBlocked }); i >= 0 {
@@ -181,12 +210,12 @@ func (s *Syncer) compareWithUpstream(ctx context.Context, upstream *binlog.Sourc
 	defer cancel()
 	if head, err := upstream.Head(ctx); err == nil {
 		sync.MasterBinlog, sync.MasterBinlogGtid = head.String(), head.GTID()
-		sync.Synced = len(shown.stops) == 0 && shown.awaiting == "" && sync.MasterBinlog == sync.SyncerBinlog
+		sync.Synced = shown.stops.count == 0 && shown.awaiting == "" && sync.MasterBinlog == sync.SyncerBinlog
 	}
-	if len(shown.stops) == 0 || shown.stops[0].time == 0 {
+	if shown.stops.count == 0 || shown.stops.first.time == 0 {
 		return
 	}
-	pin := shown.stops[0]
+	pin := shown.stops.first
 	age := time.Since(time.Unix(int64(pin.time), 0))
 	if kept, err := upstream.Expiry(ctx); err == nil && kept > 0 && age.Seconds() > expiryWarning*kept.Seconds() {
 		sync.Warnings = append(sync.Warnings, fmt.Sprintf(
