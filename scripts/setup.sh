@@ -34,7 +34,7 @@ from_conda() {
 from_debian() {
 	[ "$(id -u)" = 0 ] && command -v apt-get >/dev/null || return 1
 	echo "setup: installing $*" >&2
-	apt-get update >&2 && apt-get install --yes --no-install-recommends "$@" >&2
+	apt-get update >&2 && apt-get install --yes --no-install-recommends --no-upgrade "$@" >&2
 }
 
 # unpack_mariadb puts the distribution's MariaDB in .tools/mariadb. Installed, it would displace MySQL.
