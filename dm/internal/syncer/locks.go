@@ -79,7 +79,7 @@ func (l *locks) enrol() error {
 
 // awaitReceipt returns the revision at which the master has enrolled this run's shards.
 func (l *locks) awaitReceipt(after int64) (revision int64, err error) {
-	defer l.awaiting("the master to enrol the shards, which it does once it can read the target and no ruled DDL is running there; a stock dm-master never does")()
+	defer l.awaiting("the master to enrol the shards, which it does once it can read the target and no ruled DDL or column rename is running there; a stock dm-master never does")()
 	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
 	err = l.watch(ctx, shardwire.ReceiptKey(l.task, l.origin), after, func(kv *mvccpb.KeyValue) bool {

@@ -94,24 +94,34 @@ func older(a, b uint32) uint32 {
 func (r *run) describeStops() stops {
 	all := stops{count: len(r.stopped)}
 	var first *shard
+	var listed []*shard
 	for s := range r.stopped {
-		if first == nil || s.stop.cursor.Next.Before(first.stop.cursor.Next) {
+		if first == nil || inBinlogOrder(s, first) < 0 {
 			first = s
 		}
 		if since := s.Stopped.Since; all.since.IsZero() || since.Before(all.since) {
 			all.since = since
 		}
 		if s.stop.blocked != nil || r.waitsFor(s.stop) != "" {
-			all.listed = append(all.listed, r.describeStop(s))
+			listed = append(listed, s)
 		}
 	}
 	if first != nil {
 		all.first = r.describeStop(first)
 	}
-	slices.SortFunc(all.listed, func(a, b stopped) int {
-		return cmp.Or(a.cursor.Next.Compare(b.cursor.Next), cmp.Compare(a.name.Table, b.name.Table))
-	})
+	slices.SortFunc(listed, inBinlogOrder)
+	for _, s := range listed {
+		all.listed = append(all.listed, r.describeStop(s))
+	}
 	return all
+}
+
+// inBinlogOrder compares stopped shards.
+func inBinlogOrder(a, b *shard) int {
+	if order := a.stop.cursor.Next.Compare(b.stop.cursor.Next); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.name.Table, b.name.Table)
 }
 
 func (r *run) describeStop(s *shard) stopped {
