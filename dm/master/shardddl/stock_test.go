@@ -135,6 +135,15 @@ func (s *stockSuite) TestOperatorsPauseDuringTheWakeIsRespected(c *check.C) {
 	c.Assert(k.get(store.StageKey("s0", "t")).ModRevision, check.Equals, paused)
 }
 
+func (s *stockSuite) TestWakeRecordThatAnOperatorsPauseOvertookIsCleared(c *check.C) {
+	k, _ := s.parked(c)
+	k.commit(store.PutJSON(wakeKey("t", "s0"), struct{}{}))
+	paused := k.setStage("s0", pb.Stage_Paused)
+	k.unlock(skip, "", true)
+	k.awaitWakeRecord(false)
+	c.Assert(k.get(store.StageKey("s0", "t")).ModRevision, check.Equals, paused)
+}
+
 func (s *stockSuite) TestColumnMapsAreRefused(c *check.C) {
 	k, w := s.start(c, true, 2)
 	w.alter("db1", renameV)

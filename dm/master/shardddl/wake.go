@@ -45,7 +45,7 @@ func (c *coordinator) wake(t *task, s *source) {
 }
 
 // pause records the wake-up and pauses the subtask, and returns the revision of both. It returns 0
-// if the subtask is not running: the operator's own resume will then do the waking.
+// if the operator had paused it already, whose own resume will then do the waking.
 func (c *coordinator) pause(task, source string) (int64, error) {
 	key := store.StageKey(source, task)
 	for {
@@ -54,12 +54,16 @@ func (c *coordinator) pause(task, source string) (int64, error) {
 			return 0, err
 		}
 		kv := found[0][0]
-		if len(found[1]) == 1 && found[1][0].ModRevision == kv.ModRevision {
-			return kv.ModRevision, nil
-		}
 		stage, err := store.Decode[store.Stage](kv)
-		if err != nil || stage.Expect != pb.Stage_Running {
+		if err != nil {
 			return 0, err
+		}
+		if stage.Expect != pb.Stage_Running {
+			if len(found[1]) == 0 {
+				return 0, nil
+			}
+			// The operator may have set the stage since, and the record has to be cleared all the same.
+			return found[1][0].ModRevision, nil
 		}
 		stage.Expect = pb.Stage_Paused
 		unchanged := []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", kv.ModRevision)}
