@@ -80,27 +80,25 @@ func TestF1_WorkerCountChangesBetweenRuns(t *testing.T) {
 	}
 	flows = append(flows, r.copied("plain", keyed))
 	worker := r.Workers[0]
-	for run, writers := range []int{8, 2, 16, 1} {
+	for _, writers := range []int{8, 2, 16, 1} {
 		r.in("%d writers", writers)
 		r.task.Syncer = map[string]any{"worker-count": writers, "batch": 2, "checkpoint-flush-interval": 3600}
 		r.start()
+		// A run that resumes stores a checkpoint before it shows any progress, and the next is an hour
+		// away. So after these rows, only the writers' marks tell what is applied.
+		r.churn()
 		r.exact()
-
-		// The rows are logged while the task is paused, so that they make one round for many writers.
-		r.Ctl("pause-task", taskName)
 		for _, f := range flows {
-			f.from().Insert(40)
+			// One event is never split between rounds, and this one has a batch for every writer.
+			f.from().Insert(64)
+			r.exact()
 			f.churn()
 		}
-		r.Ctl("resume-task", taskName)
 		r.exact()
-		// No checkpoint is due, so only the writers' marks tell what is applied.
 		worker.Kill()
 		r.Ctl("stop-task", taskName)
 		slots := r.down.Value("SELECT COUNT(DISTINCT slot) FROM dm_meta.t_syncer_marks WHERE marks <> ''")
-		if run == 0 {
-			require.NotContains(t, []string{"0", "1"}, slots, "the marks of several writers should be left")
-		}
+		require.Equal(t, strconv.Itoa(writers), slots, "the marks of every writer should be left")
 		worker.Restart()
 	}
 	r.start()
