@@ -47,17 +47,21 @@ func Built(variable, name string) (string, error) {
 	return filepath.Abs(path)
 }
 
-var portsGiven sync.Map
+// reserved keeps a UDP socket open on each port that has been given out. The system then denies its
+// number to every other caller, in test programs that run side by side too, until this one ends.
+var reserved sync.Map
 
-// FreePort returns a loopback port that nothing listens on and that it has not returned before.
+// FreePort returns a loopback port that nothing listens on and that no running program has had from it.
 // The port lies below the ephemeral range, so no outgoing connection takes it while its server restarts.
 func FreePort() (int, error) {
 	const first, count = 11000, 21000
 	for range 1000 {
 		port := first + rand.IntN(count)
-		if _, given := portsGiven.LoadOrStore(port, true); given {
+		reservation, err := net.ListenPacket("udp", Loopback(port))
+		if err != nil {
 			continue
 		}
+		reserved.Store(port, reservation)
 		if l, err := net.Listen("tcp", Loopback(port)); err == nil {
 			return port, l.Close()
 		}

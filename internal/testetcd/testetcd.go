@@ -2,7 +2,6 @@
 package testetcd
 
 import (
-	"net"
 	"net/url"
 	"testing"
 	"time"
@@ -11,6 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/internal/proc"
 )
 
 // Start returns a client of a new, empty etcd on loopback. Both end with the test.
@@ -59,8 +60,7 @@ func Run(dir string) (cli *clientv3.Client, stop func(), err error) {
 // FreeAddr returns a loopback address that nothing listens on.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := proc.FreePort()
 	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
+	return proc.Loopback(port)
 }
