@@ -1,8 +1,7 @@
 package testdb
 
 import (
-	"bytes"
-	"io"
+	"bufio"
 	"net"
 	"slices"
 	"sync"
@@ -11,41 +10,6 @@ import (
 
 	"github.com/shardmerge/dm/internal/proc"
 )
-
-// Fault is what a Proxy does to a client's packet that matches a Trap.
-type Fault int
-
-const (
-	// Cut closes the connection; the server never sees the packet.
-	Cut Fault = iota
-	// Hang withholds the packet until Trap.Release, then delivers it, even if the client has gone by then.
-	Hang
-	// SwallowReply delivers the packet, and closes the connection when the server answers.
-	SwallowReply
-	// HangReply delivers the packet, and withholds the server's answer until Trap.Release.
-	HangReply
-)
-
-// Trap is a fault that waits for its packet. It springs once.
-type Trap struct {
-	fault    Fault
-	match    func(payload []byte) bool
-	sprung   chan struct{}
-	released chan struct{}
-	release  sync.Once
-}
-
-// Sprung is closed when the fault strikes: at the packet for Cut and Hang, else at the server's answer.
-func (t *Trap) Sprung() <-chan struct{} { return t.sprung }
-
-// Release lets through what Hang or HangReply withholds.
-func (t *Trap) Release() { t.release.Do(func() { close(t.released) }) }
-
-// Containing matches the packets that hold text, in any letter case.
-func Containing(text string) func(payload []byte) bool {
-	lower := bytes.ToLower([]byte(text))
-	return func(payload []byte) bool { return bytes.Contains(bytes.ToLower(payload), lower) }
-}
 
 // Proxy stands on loopback in front of a MySQL-protocol server and injects faults.
 // It reads the clients' packets, so they must use neither TLS nor compression.
@@ -67,7 +31,16 @@ type Proxy struct {
 // link is one client's connection and its counterpart to the server.
 type link struct {
 	client, server net.Conn
-	awaitingReply  atomic.Pointer[Trap]
+	awaitingReply  atomic.Pointer[exchange]
+	// ended is closed when no more replies are relayed.
+	ended chan struct{}
+}
+
+// exchange is a trapped packet that the server has been sent.
+type exchange struct {
+	trap     *Trap
+	query    bool
+	answered chan struct{}
 }
 
 // StartProxy starts a proxy for the server at addr.
@@ -109,7 +82,7 @@ func (p *Proxy) Addr() string { return proc.Loopback(p.Port) }
 // Trap arms a fault for the next client packet that matches. A payload is the command byte and its
 // argument, such as the SQL text. Calls of match never overlap, so it may count packets.
 func (p *Proxy) Trap(fault Fault, match func(payload []byte) bool) *Trap {
-	t := &Trap{fault: fault, match: match, sprung: make(chan struct{}), released: make(chan struct{})}
+	t := &Trap{fault: fault, match: match, sprung: make(chan struct{}), released: make(chan struct{}), over: make(chan struct{})}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.traps = append(p.traps, t)
@@ -158,7 +131,7 @@ func (p *Proxy) serve(client net.Conn) {
 	if err != nil {
 		return
 	}
-	l := &link{client: client, server: server}
+	l := &link{client: client, server: server, ended: make(chan struct{})}
 	defer l.close()
 
 	p.mu.Lock()
@@ -176,40 +149,63 @@ func (p *Proxy) serve(client net.Conn) {
 
 func (p *Proxy) relayRequests(l *link) {
 	defer l.close()
-	const header = 4
 	for {
-		packet := make([]byte, header)
-		if _, err := io.ReadFull(l.client, packet); err != nil {
-			return
-		}
-		packet = append(packet, make([]byte, int(packet[0])|int(packet[1])<<8|int(packet[2])<<16)...)
-		if _, err := io.ReadFull(l.client, packet[header:]); err != nil {
+		packet, err := readPacket(l.client)
+		if err != nil {
 			return
 		}
 		if t := p.takeTrap(packet[header:]); t != nil {
-			if t.fault == SwallowReply || t.fault == HangReply {
-				l.awaitingReply.Store(t)
-			} else if !p.spring(t) {
+			if !p.relayTrapped(l, t, packet) {
 				return
 			}
-		}
-		if _, err := l.server.Write(packet); err != nil {
+		} else if _, err := l.server.Write(packet); err != nil {
 			return
 		}
 	}
 }
 
+// relayTrapped reports whether the connection goes on. It waits for the server's answer even if the
+// client has gone, because a server abandons the rest of a packet once its connection is closed.
+func (p *Proxy) relayTrapped(l *link, t *Trap, packet []byte) bool {
+	defer close(t.over)
+	if !t.fault.strikesReply() && !p.spring(t) {
+		return false
+	}
+	sent := &exchange{trap: t, query: isQuery(packet), answered: make(chan struct{})}
+	l.awaitingReply.Store(sent)
+	if _, err := l.server.Write(packet); err != nil {
+		return false
+	}
+	select {
+	case <-sent.answered:
+		return true
+	case <-l.ended:
+		return false
+	}
+}
+
 func (p *Proxy) relayReplies(l *link) {
-	buffer := make([]byte, 64<<10)
+	defer close(l.ended)
+	replies := bufio.NewReaderSize(l.server, 64<<10)
 	for {
-		n, err := l.server.Read(buffer)
+		if _, err := replies.Peek(1); err != nil {
+			return
+		}
+		sent, read := l.awaitingReply.Swap(nil), readBuffered
+		if sent != nil && sent.query {
+			read = readToLastResult
+		}
+		reply, err := read(replies)
 		if err != nil {
 			return
 		}
-		if t := l.awaitingReply.Swap(nil); t != nil && !p.spring(t) {
-			return
+		if sent != nil {
+			close(sent.answered)
+			if sent.trap.fault.strikesReply() && !p.spring(sent.trap) {
+				return
+			}
 		}
-		if _, err := l.client.Write(buffer[:n]); err != nil {
+		if _, err := l.client.Write(reply); err != nil {
 			return
 		}
 	}

@@ -3,6 +3,7 @@
 package testdb
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"testing"
@@ -40,7 +41,7 @@ func TestProxyFaults(t *testing.T) {
 	s := MySQL(t, Options{})
 	run(t, s.DB, "CREATE DATABASE d", "CREATE TABLE d.t (id INT PRIMARY KEY)")
 	proxy := s.Proxy(t)
-	client, err := sql.Open("mysql", "root@tcp("+proxy.Addr()+")/")
+	client, err := sql.Open("mysql", "root@tcp("+proxy.Addr()+")/?multiStatements=true")
 	require.NoError(t, err)
 	defer client.Close()
 
@@ -52,7 +53,8 @@ func TestProxyFaults(t *testing.T) {
 		run(t, client, "SELECT 1")
 		outcome := make(chan error)
 		go func() {
-			_, err := client.ExecContext(t.Context(), fmt.Sprintf("INSERT INTO d.t VALUES (%d)", fault))
+			// The pause would let a fault that struck at the answer to BEGIN come before the commit.
+			_, err := client.ExecContext(t.Context(), fmt.Sprintf("BEGIN; INSERT INTO d.t VALUES (%d); DO SLEEP(0.2); COMMIT", fault))
 			outcome <- err
 		}()
 		select {
@@ -65,6 +67,18 @@ func TestProxyFaults(t *testing.T) {
 		require.Equal(t, want.answered, <-outcome == nil, "fault %d", fault)
 		require.Equal(t, fault != Cut, count(t, s.DB, row) == 1, "fault %d", fault)
 	}
+
+	// A withheld packet runs to its end though its sender has gone.
+	trap := proxy.Trap(Hang, Containing("insert into"))
+	sender, leave := context.WithCancel(t.Context())
+	go func() {
+		<-trap.Sprung()
+		leave()
+	}()
+	_, err = client.ExecContext(sender, "BEGIN; INSERT INTO d.t VALUES (-1); DO SLEEP(0.2); DO 1; COMMIT")
+	require.ErrorIs(t, err, context.Canceled)
+	trap.Deliver()
+	require.Equal(t, 1, count(t, s.DB, "d.t WHERE id = -1"))
 
 	proxy.SetDown(true)
 	require.Error(t, client.PingContext(t.Context()))

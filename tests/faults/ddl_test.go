@@ -53,7 +53,7 @@ func TestF2_WorkerKilledAtEachStepOfADDL(t *testing.T) {
 			r.Workers[0].Restart()
 			r.exact()
 			for _, p := range at {
-				p.trap.Release()
+				p.trap.Deliver()
 			}
 			r.awaitCheckpoint()
 		}
@@ -132,7 +132,7 @@ func TestF2_StatementsThatLeaveNoTrace(t *testing.T) {
 					r.awaitSprung(name, trap)
 					r.Workers[0].Restart()
 					r.exact()
-					trap.Release()
+					trap.Deliver()
 				}
 			}
 		}

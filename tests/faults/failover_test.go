@@ -35,7 +35,7 @@ func (r *rig) depose(freeze bool, at []*point) (bringBack func()) {
 			old.Start()
 		}
 		for _, p := range at {
-			p.trap.Release()
+			p.trap.Deliver()
 		}
 		r.Await(old.Name+" to follow", func() error { return r.Try("--master-addr="+old.Addr, "shard-ddl-lock").Err() })
 	}
@@ -104,6 +104,8 @@ func TestF4_LeaderLostAtEachStepOfAnUnlock(t *testing.T) {
 		}
 		r.AwaitHeld(taskName, held...)
 
+		// An exec makes a running worker enrol again, and the master's reads for that would spring the traps.
+		r.Ctl("pause-task", taskName)
 		var operators sync.WaitGroup
 		defer operators.Wait()
 		for _, p := range at {
@@ -112,6 +114,7 @@ func TestF4_LeaderLostAtEachStepOfAnUnlock(t *testing.T) {
 			operators.Go(func() { r.Try(p.unlock("exec")...) })
 			r.awaitSprung(p.target.Name, p.trap)
 		}
+		r.Ctl("resume-task", taskName)
 		r.Ctl(skipped.unlock("skip")...)
 		bringBack := r.depose(freeze, at)
 		r.AwaitHeld(taskName, untouched.name())
@@ -121,7 +124,13 @@ func TestF4_LeaderLostAtEachStepOfAnUnlock(t *testing.T) {
 		operators.Wait()
 
 		for _, p := range at {
-			require.Contains(r.t, r.Ctl(p.unlock("exec")...).Stdout, "already", "an operator who heard nothing tries again")
+			// A master that thaws may end the leader's lease, which cuts off the calls under way.
+			var again harness.Reply
+			r.Await("an answer to the repeated unlock", func() error {
+				again = r.Try(p.unlock("exec")...)
+				return again.Err()
+			})
+			require.Contains(r.t, again.Stdout, "already", "an operator who heard nothing tries again")
 		}
 		r.churn()
 		r.exact()
@@ -142,8 +151,8 @@ func TestF4_MasterKilledDuringAnExecOfASwap(t *testing.T) {
 	revoke := step{"revoke", func(*harness.Table) packet { return holding("_syncer_marks", "WHERE page = 0; COMMIT") }}
 	at := points(func(name string) *flow { return r.merged(name, pair) }, revoke, statement)
 	// The target refuses this one's last statement, and the master dies before it has stored that.
-	refused := &point{flow: r.merged("refused", pair), fault: testdb.HangReply, step: step{"refusal", func(t *harness.Table) packet {
-		return following(holding("dm-ddl", "ADD UNIQUE"), definitionOf(t))
+	refused := &point{flow: r.merged("refused", pair), fault: testdb.HangReply, step: step{"refusal", func(*harness.Table) packet {
+		return following(holding("dm-ddl", "ADD UNIQUE"), holding("_ddl_journal", "; SELECT 1 FROM"))
 	}}}
 	r.start()
 	r.churn()
@@ -164,7 +173,7 @@ func TestF4_MasterKilledDuringAnExecOfASwap(t *testing.T) {
 	for _, p := range at {
 		crash(p, swapColumns)
 		r.exact()
-		p.trap.Release()
+		p.trap.Deliver()
 		require.Equal(t, []string{"exec"}, r.rulings(p.flow))
 	}
 
@@ -179,19 +188,19 @@ func TestF4_MasterKilledDuringAnExecOfASwap(t *testing.T) {
 }
 
 func TestF4_FrozenWorkerWakesAfterItsSourceMoved(t *testing.T) {
-	r := newRig(t, setup{cluster: harness.Options{Workers: 2, WorkerArgs: []string{"--keepalive-ttl=3"}}})
+	r := newRig(t, setup{cluster: harness.Options{Workers: 2}})
 	bag, swapped := r.copied("bag", keyless), r.copied("swapped", pair)
 	r.start()
 	swapped.churn()
 	stop := r.load("v", bag.from())
 
 	// It freezes with a DDL and a commit on their way, and with more rows in hand.
-	old := r.WorkerOf(sourceID)
 	ddl := r.downProxy.Trap(testdb.Hang, ddlOf(swapped.target))
 	swapped.alter(unrepeatable)
 	r.awaitSprung("the DDL", ddl)
 	commit := r.downProxy.Trap(testdb.Hang, rowsOf(bag.target))
 	r.awaitSprung("a commit", commit)
+	old := r.WorkerOf(sourceID)
 	old.Freeze()
 	successor := r.WorkerOf(sourceID)
 	require.NotSame(t, old, successor)
@@ -204,8 +213,8 @@ func TestF4_FrozenWorkerWakesAfterItsSourceMoved(t *testing.T) {
 	r.churn()
 	before := r.contents()
 	old.Thaw()
-	ddl.Release()
-	commit.Release()
+	ddl.Deliver()
+	commit.Deliver()
 	r.Await(old.Name+" to come back as a spare", func() error {
 		if reply := r.Try("list-member", "--worker", "--name", old.Name); !strings.Contains(reply.Stdout, `"free"`) {
 			return errors.New(reply.String())
@@ -263,7 +272,7 @@ func TestExecOfARenameWhileAnotherSourceWrites(t *testing.T) {
 		var reply harness.Reply
 		operator.Go(func() { reply = r.Try(f.unlock("exec")...) })
 		r.awaitSprung("the end of the DDL", ran)
-		late.Release()
+		late.Deliver()
 		ran.Release()
 		operator.Wait()
 		require.NoError(t, reply.Err())

@@ -35,7 +35,7 @@ func TestF1_RowsOnceThroughKillsAndLostReplies(t *testing.T) {
 				// The dead worker's packet arrives when its successor is writing.
 				successor := r.downProxy.Trap(testdb.HangReply, rowsOf(bag.target))
 				r.awaitSprung("the successor's rows", successor)
-				trap.Release()
+				trap.Deliver()
 				successor.Release()
 			}
 			for when, fault := range map[string]testdb.Fault{"before": testdb.Hang, "during": testdb.SwallowReply, "after": testdb.HangReply} {

@@ -94,8 +94,7 @@ func points(create func(name string) *flow, steps ...step) (all []*point) {
 
 func (r *rig) arm(p *point) { p.trap = r.downProxy.Trap(p.fault, p.step.packet(p.target)) }
 
-// awaitSprung also waits for the target to be idle: it answers the first statement of a packet before
-// it has run the last.
+// awaitSprung also waits for the target to finish what other connections have sent.
 func (r *rig) awaitSprung(what string, trap *testdb.Trap) {
 	r.t.Helper()
 	r.Await("the trap at "+what, func() error {

@@ -51,13 +51,14 @@ func (j *job) keyless() copied {
 }
 
 // keepWriting changes the tables, none of it idempotently, until the function that it returns is called.
+// The log keeps its size, and so its number of batches.
 func (j *job) keepWriting(log, shard *harness.Table) (stop func()) {
 	stopped, cancel := context.WithCancel(j.Context())
 	ctx := j.Context()
 	var writer errgroup.Group
 	writer.Go(func() error {
 		for n := 1; stopped.Err() == nil; n++ {
-			_, err := j.up.SQL.ExecContext(ctx, fmt.Sprintf(`BEGIN; INSERT INTO %[1]s VALUES (-1, 'again'); DELETE FROM %[1]s WHERE id = %[3]d;
+			_, err := j.up.SQL.ExecContext(ctx, fmt.Sprintf(`BEGIN; INSERT INTO %[1]s VALUES (-1, REPEAT('y', 1000)); DELETE FROM %[1]s WHERE id = %[3]d;
 				UPDATE %[2]s SET id = id - 1 WHERE id = 2 - 2 * %[3]d; INSERT INTO %[2]s VALUES (-2 * %[3]d, 'new'); COMMIT`,
 				log, shard, n))
 			if err != nil {
@@ -155,7 +156,7 @@ func TestCopySurvivesAKillAtEveryPhase(t *testing.T) {
 	worker.Start()
 	j.awaitRow(m.to, m.shards[1].Insert(1))
 	for _, trap := range late {
-		trap.Release()
+		trap.Deliver()
 	}
 	stop()
 	j.merges(m)
