@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmerge/dm/dm/internal/dmerr"
@@ -54,6 +55,7 @@ func TestSourcesAndTasksAreCompletedFromTheServers(t *testing.T) {
 	}
 	m := tc.StartMaster(t, "--secret-key-path", keyFile)
 	w := m.StartWorker(t, "w1")
+	tc.Eventually(t, func(c *assert.CollectT) { assert.NotZero(c, w.Logs.FilterMessage("joined the cluster").Len()) })
 	from, to := account(upstream.Addr(), sealed), account(target.Addr(), sealed)
 
 	refused(t, dmerr.Upstream)(m.OperateSource(ctx, source(pb.SourceOp_StartSource, account(testetcd.FreeAddr(t), sealed), "")))

@@ -120,6 +120,18 @@ func (r *rollout) status() harness.Subtask {
 	return subtasks[0]
 }
 
+// awaitStatus is for what the worker shows, which trails the target and the master by a moment.
+func (r *rollout) awaitStatus(what string, passes func(harness.Subtask) bool) (status harness.Subtask) {
+	r.t.Helper()
+	r.Await(what, func() error {
+		if status = r.status(); !passes(status) {
+			return fmt.Errorf("the status is %+v", status.Sync)
+		}
+		return nil
+	})
+	return status
+}
+
 func holdIsDescribed(r *rollout) {
 	began, before := time.Now().Truncate(time.Second), r.db1.DB.Position()
 	r.db1.Alter(toBin)
@@ -172,8 +184,8 @@ func oldHoldIsWarnedOf(r *rollout) {
 	}
 	for _, age := range []time.Duration{kept / 4, kept * 3 / 4} {
 		r.db1.alterLongAgo(age, toBin)
-		held, status := r.withheld(r.db1), r.status()
-		require.GreaterOrEqual(r.t, status.Sync.SecondsBehindMaster, int64(age.Seconds()))
+		held := r.withheld(r.db1)
+		status := r.awaitStatus("the lag to count the hold", func(s harness.Subtask) bool { return s.Sync.SecondsBehindMaster >= int64(age.Seconds()) })
 		if age < kept/2 {
 			require.Empty(r.t, status.Sync.Warnings)
 		} else {
@@ -184,11 +196,8 @@ func oldHoldIsWarnedOf(r *rollout) {
 			require.Contains(r.t, r.explain(), "binlog_expire_logs_seconds")
 		}
 		r.flows(r.db1, toInitial)
-		r.Await("the lag and the warning to go", func() error {
-			if sync := r.status().Sync; sync.SecondsBehindMaster != 0 || len(sync.Warnings) > 0 || !sync.Synced {
-				return fmt.Errorf("the status is %+v", sync)
-			}
-			return nil
+		r.awaitStatus("the lag and the warning to go", func(s harness.Subtask) bool {
+			return s.Sync.SecondsBehindMaster == 0 && len(s.Sync.Warnings) == 0 && s.Sync.Synced
 		})
 	}
 }

@@ -76,6 +76,7 @@ var departures = []scenario{
 		r.waits(r.db1, vToW)
 		r.remove(r.db1, "DROP TABLE "+r.db1.String()).Supplies["v"] = "`w`"
 		r.healed(0)
+		r.awaitGone(r.db1)
 		r.flows(r.db2, "ADD COLUMN n INT")
 		r.healed(1)
 	}},

@@ -75,6 +75,7 @@ func TestMetrics(t *testing.T) {
 	play(t, layout{},
 		scenario{name: "rows are counted once", run: func(r *rollout) {
 			r.awaitMetrics(calm)
+			r.awaitStatus("the earlier rows to be counted", func(s harness.Subtask) bool { return s.Sync.Synced })
 			applied := r.scrape()["dm_worker_rows_applied_total"].value
 			r.db1.Alter(toBin)
 			r.db1.Insert(7)

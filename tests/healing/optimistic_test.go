@@ -31,7 +31,7 @@ var joins = []scenario{
 
 		// The wide shard's rows outlast it.
 		r.remove(r.db1, "DROP TABLE "+r.db1.String())
-		r.othersFlow()
+		r.awaitGone(r.db1)
 		r.flows(r.db2, "ADD COLUMN n INT")
 		require.Equal(r.t, "varchar(90)", r.typeOf("v"))
 	}},

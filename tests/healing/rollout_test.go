@@ -5,6 +5,7 @@ package healing_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 
@@ -57,6 +58,18 @@ func (r *rollout) remove(s *shard, statement string) *harness.Table {
 	r.shards = slices.DeleteFunc(r.shards, func(other *shard) bool { return other == s })
 	r.departed = append(r.departed, kept)
 	return kept
+}
+
+// awaitGone waits until the lock has lost a dropped shard, which it hears of only after a checkpoint.
+func (r *rollout) awaitGone(s *shard) {
+	r.t.Helper()
+	r.Await(s.name+" to leave the lock", func() error {
+		checked := r.Try("shard-ddl-lock", "check", taskName, "ALTER TABLE "+s.String()+" ADD COLUMN n INT")
+		if !strings.Contains(checked.String(), "does not replicate") {
+			return fmt.Errorf("%s", checked)
+		}
+		return nil
+	})
 }
 
 func (r *rollout) churn() {

@@ -62,6 +62,7 @@ func removals(j *job) {
 	b.Create("(id INT PRIMARY KEY, born DATETIME)")
 	j.exec("CREATE TABLE $db.selected AS SELECT * FROM $db.b")
 	j.flows(a, b, j.named("selected"))
+	j.awaitSynced()
 	require.ElementsMatch(j, []string{"a", "b", "selected"}, j.targetTables("to_$db"))
 
 	j.exec("DROP DATABASE $db")

@@ -175,6 +175,8 @@ func TestRepairs(t *testing.T) {
 			m.shards[0].Alter(clause)
 			harness.Churn(m.shards...)
 			j.AwaitHeld(j.name, m.names[0])
+			// The master knows of the hold before the worker, which has stopped the shard once it reads on.
+			j.awaitRow(m.to, m.shards[1].Insert(1))
 		}
 		hold("CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci")
 		require.Contains(j, j.Ctl("binlog-schema", "list", "-s", "s0", j.name, m.shards[0].Database, "tb").Stdout, "utf8mb4_bin")

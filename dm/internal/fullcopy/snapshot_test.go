@@ -18,7 +18,8 @@ import (
 )
 
 // write commits numbered transactions, each over every table, until the returned function is
-// called. That returns the GTID set after each of them, and first the one before any.
+// called. That returns the GTID set after each of them, and first the one before any. The first
+// has committed when write returns.
 func (f *fixture) write() (stop func() []string) {
 	executed := func() (set string, err error) {
 		err = f.up.QueryRow("SELECT @@gtid_executed").Scan(&set)
@@ -27,20 +28,25 @@ func (f *fixture) write() (stop func() []string) {
 	first, err := executed()
 	require.NoError(f, err)
 	sets := []string{first}
+	commit := func() error {
+		// LOCK TABLES goes by name. In any other order, MySQL could end the transaction as a deadlock.
+		_, err := f.up.Exec(f.names.Replace(fmt.Sprintf("BEGIN; INSERT INTO $up.log VALUES (-1, ''); "+
+			"UPDATE $up.tb1 SET v = %d WHERE id IN (1, 225, 450); INSERT INTO $up.tb2 VALUES (-%[1]d, ''); COMMIT", len(sets))))
+		if err != nil {
+			return err
+		}
+		set, err := executed()
+		sets = append(sets, set)
+		return err
+	}
+	require.NoError(f, commit())
 	ctx, cancel := context.WithCancel(f.Context())
 	var group errgroup.Group
 	group.Go(func() error {
-		for n := 1; ctx.Err() == nil; n++ {
-			_, err := f.up.Exec(f.names.Replace(fmt.Sprintf("BEGIN; UPDATE $up.tb1 SET v = %d WHERE id IN (1, 225, 450); "+
-				"INSERT INTO $up.tb2 VALUES (-%[1]d, ''); INSERT INTO $up.log VALUES (-1, ''); COMMIT", n)))
-			if err != nil {
+		for ctx.Err() == nil {
+			if err := commit(); err != nil {
 				return err
 			}
-			set, err := executed()
-			if err != nil {
-				return err
-			}
-			sets = append(sets, set)
 			time.Sleep(time.Millisecond)
 		}
 		return nil

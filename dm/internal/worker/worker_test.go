@@ -154,10 +154,10 @@ func TestLostLeaseStopsUnitsAndTheWorkerReturns(t *testing.T) {
 	_, err = m.Etcd.Revoke(t.Context(), clientv3.LeaseID(alive.Kvs[0].Lease))
 	require.NoError(t, err)
 
-	second := tc.Receive(t, w.Runs)
+	// A run may start under the old binding, just before the master takes that away.
+	tc.Eventually(t, func(c *assert.CollectT) { assert.NoError(c, tc.Receive(t, w.Runs).Unit.Store.Check(t.Context())) })
 	require.True(t, ended(first.Unit.Closed))
 	require.True(t, dmerr.Fenced.Has(first.Unit.Store.Check(t.Context())))
-	require.NoError(t, second.Unit.Store.Check(t.Context()))
 	native, err := store.Native(t.Context(), m.Etcd, "w1")
 	require.NoError(t, err)
 	require.True(t, native)
@@ -185,6 +185,7 @@ func TestNewProcessOfTheSameNameFencesTheOld(t *testing.T) {
 
 func TestNameOfALiveWorkerIsRefused(t *testing.T) {
 	m, _, run := running(t)
+	m.Status(t, "s0", "t") // The master's probe of the worker then needs no time to connect.
 	require.ErrorContains(t, m.StartWorker(t, "w1").Wait(t), "code=46003")
 	require.NoError(t, run.Unit.Store.Check(t.Context()))
 }
