@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// A change of a shard's state is saved this soon. Waiting lets a rollout share checkpoints.
-	saveDelay = 200 * time.Millisecond
+	// A change of a shard's state is saved after saveDelay, which lets a rollout share checkpoints.
+	// No row moves during one, so after a slow one the wait is savePace times as long as that took.
+	saveDelay, longestSaveDelay = 200 * time.Millisecond, 3 * time.Second
+	savePace                    = 10
 	// Marks are rewritten with every transaction, so they are not left to grow past this.
 	markLimit = 128 << 10
 )
@@ -39,13 +41,15 @@ type saving struct {
 
 	savedHead    binlog.Point
 	savedAt, due time.Time
+	// took is how long the last whole checkpoint took.
+	took time.Duration
 }
 
 func (r *run) touch(s *shard) { r.dirty[s] = struct{}{} }
 
 func (r *run) saveSoon() {
 	if r.due.IsZero() {
-		r.due = time.Now().Add(saveDelay)
+		r.due = time.Now().Add(min(max(savePace*r.took, saveDelay), longestSaveDelay))
 	}
 }
 
@@ -79,7 +83,7 @@ func (r *run) save(whole bool) error {
 	}
 	// Stock's table cannot say that a transaction's DDL is applied but the transaction is not over.
 	whole = whole && !r.head.inDDL && (r.lane == nil || !r.lane.inDDL)
-	update := r.tables.NewUpdate()
+	began, update := time.Now(), r.tables.NewUpdate()
 	if r.replace {
 		update.Clear(!r.keepStock)
 	}
@@ -119,6 +123,7 @@ func (r *run) save(whole bool) error {
 	if whole {
 		clear(r.stale)
 		r.savedHead, r.savedAt, r.due = r.head.cursor.Next, time.Now(), time.Time{}
+		r.took = r.savedAt.Sub(began)
 	}
 	return r.afterSave(whole)
 }
