@@ -96,6 +96,7 @@ func (p *Proxy) CutAll() {
 	for l := range p.links {
 		l.close()
 	}
+	clear(p.links)
 }
 
 // SetDown makes the server unreachable, closing the open connections, or reachable again.
@@ -154,7 +155,7 @@ func (p *Proxy) relayRequests(l *link) {
 		if err != nil {
 			return
 		}
-		if t := p.takeTrap(packet[header:]); t != nil {
+		if t := p.takeTrap(l, packet[header:]); t != nil {
 			if !p.relayTrapped(l, t, packet) {
 				return
 			}
@@ -211,9 +212,13 @@ func (p *Proxy) relayReplies(l *link) {
 	}
 }
 
-func (p *Proxy) takeTrap(payload []byte) *Trap {
+func (p *Proxy) takeTrap(l *link, payload []byte) *Trap {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// A packet read just before a cut gets no answer, and would waste a trap that was armed after it.
+	if _, open := p.links[l]; !open {
+		return nil
+	}
 	for i, t := range p.traps {
 		if t.match(payload) {
 			p.traps = slices.Delete(p.traps, i, i+1)
