@@ -167,9 +167,11 @@ func (j judge) heal(g *Group) *Plan {
 		}
 	}
 	_, stopped := j.obstacles(g)
+	// What the target will come to serve is unknown until every source has named its shards.
+	exact := g.Stuck || j.head.Pessimistic || len(j.sources.Awaited) > 0
 	trial := j.newTrial()
 	// obstacles used a trial of its own; this one hands out the same identities, in the same order.
-	move, ok := trial.Heal(g.outlook(), stopped, others, g.Stuck || j.head.Pessimistic)
+	move, ok := trial.Heal(g.outlook(), stopped, others, exact)
 	if !ok {
 		return nil
 	}

@@ -24,6 +24,7 @@ import (
 //	repair    input: DDL run on the target by hand
 //	refuse    input: text of the statements that the target refuses
 //	resume | stop source=s0 | begin source=s0 (the task starts, but not its worker yet)
+//	read source=s0   only this source's worker does what it can
 //	status | target
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
@@ -35,7 +36,7 @@ func TestScripts(t *testing.T) {
 				w.t, w.log = t, nil
 				w.command(t, d)
 			}
-			if !d.HasArg("unread") && d.Cmd != "begin" && d.Cmd != "repair" {
+			if !d.HasArg("unread") && !slices.Contains([]string{"begin", "read", "repair"}, d.Cmd) {
 				w.drain()
 				w.auditLock()
 				w.reload()
@@ -70,6 +71,9 @@ func (w *world) command(t *testing.T, d *datadriven.TestData) {
 	case "upstream":
 		for line := range strings.Lines(d.Input) {
 			require.NoError(t, w.upstreamLine(s, strings.TrimSpace(line)), line)
+		}
+	case "read":
+		for w.runPlan() || w.work(s) {
 		}
 	case "unlock":
 		w.scriptUnlock(d)
