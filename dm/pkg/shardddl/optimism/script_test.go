@@ -73,8 +73,7 @@ func (w *world) command(t *testing.T, d *datadriven.TestData) {
 			require.NoError(t, w.upstreamLine(s, strings.TrimSpace(line)), line)
 		}
 	case "read":
-		for w.runPlan() || w.work(s) {
-		}
+		w.drainSources(s)
 	case "unlock":
 		w.scriptUnlock(d)
 	case "repair":

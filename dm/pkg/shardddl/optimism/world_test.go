@@ -280,8 +280,10 @@ func (w *world) unlock(req optimism.Request) (optimism.Outcome, error) {
 }
 
 // drain lets the workers and the master do all that they can.
-func (w *world) drain() {
-	for turns := 0; w.runPlan() || slices.ContainsFunc(w.sources, w.work); turns++ {
+func (w *world) drain() { w.drainSources(w.sources...) }
+
+func (w *world) drainSources(sources ...*source) {
+	for turns := 0; w.runPlan() || slices.ContainsFunc(sources, w.work); turns++ {
 		if turns > 5000 {
 			w.failf("the workers and the lock never come to rest")
 		}
