@@ -51,6 +51,15 @@ func (s *slot) adding(marks []byte, m *marksTable) (slotMarks, []string) {
 	return next, []string{page}
 }
 
+// advance returns the statement that stores the next marks. It changes no row if the token or the
+// sequence has moved. That test is outside the WHERE, since TiDB skips its planner only for a bare
+// primary key. seq comes last, since MySQL's assignments see the ones before them.
+func (s *slot) advance(next slotMarks, m *marksTable) string {
+	current := fmt.Sprintf("token = '%s' AND seq = %d", m.token, s.seq)
+	return fmt.Sprintf("UPDATE %s SET marks = IF(%s, %s, marks), seq = IF(%[2]s, seq + 1, seq) WHERE %[4]s",
+		m.name, current, sqltext.Bytes(next.latest), m.slotRow(s.id))
+}
+
 // transact commits the statements together with the slot's next marks. With a refusal, nothing was
 // committed and nothing will be. With an error, the outcome is unknown or the claim is lost.
 func (a *Applier) transact(ctx context.Context, s *slot, next slotMarks, statements []string) (refusal, err error) {
@@ -60,9 +69,7 @@ func (a *Applier) transact(ctx context.Context, s *slot, next slotMarks, stateme
 		begin = "BEGIN OPTIMISTIC"
 	}
 	refusal = fence.Retry(ctx, func() error {
-		advance := fmt.Sprintf("UPDATE %s SET seq = %d, marks = %s WHERE %s AND token = '%s' AND seq = %d",
-			a.marks.name, s.seq+1, sqltext.Bytes(next.latest), a.marks.slotRow(s.id), a.marks.token, s.seq)
-		packets, failure := pack(slices.Concat([]string{begin, advance, fence.Guard}, statements, []string{"COMMIT"}), a.db.MaxPacket-packetSlack)
+		packets, failure := pack(slices.Concat([]string{begin, s.advance(next, &a.marks), fence.Guard}, statements, []string{"COMMIT"}), a.db.MaxPacket-packetSlack)
 		if failure != nil {
 			return failure
 		}
