@@ -79,7 +79,7 @@ generate:
 # Set GOOS and GOARCH to build for another platform.
 dist:
 	rm -rf dist/$(RELEASE)
-	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w -X github.com/shardmerge/dm/dm/internal/version.release=$(VERSION)' \
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w -X github.com/shardmerge/dm/dm/internal/base/version.release=$(VERSION)' \
 		-o dist/$(RELEASE)/bin/ $(PROGRAMS:%=./cmd/%)
 	cp -R LICENSE README.md docs examples patches dist/$(RELEASE)/
 	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/shardmerge/dm/dm/internal/ctl"
+	"github.com/shardmerge/dm/dm/internal/front/ctl"
 )
 
 // Main runs one command on the process's standard streams and returns its exit status.

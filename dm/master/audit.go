@@ -11,12 +11,12 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/version"
+	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
+	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/rpc"
-	"github.com/shardmerge/dm/dm/internal/scheduler"
-	"github.com/shardmerge/dm/dm/internal/store"
-	"github.com/shardmerge/dm/dm/internal/version"
 )
 
 const (

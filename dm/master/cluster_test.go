@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/store"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	tc "github.com/shardmerge/dm/dm/internal/testcluster"
 	"github.com/shardmerge/dm/dm/pb"
 )

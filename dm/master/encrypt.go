@@ -3,7 +3,7 @@ package master
 import (
 	"context"
 
-	"github.com/shardmerge/dm/dm/internal/security"
+	"github.com/shardmerge/dm/dm/internal/base/security"
 	"github.com/shardmerge/dm/dm/pb"
 )
 

@@ -14,11 +14,11 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.uber.org/zap"
 
+	"github.com/shardmerge/dm/dm/internal/cluster/election"
+	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
-	"github.com/shardmerge/dm/dm/internal/daemon"
-	"github.com/shardmerge/dm/dm/internal/election"
-	"github.com/shardmerge/dm/dm/internal/rpc"
-	"github.com/shardmerge/dm/dm/internal/store"
+	"github.com/shardmerge/dm/dm/internal/config/daemon"
 	"github.com/shardmerge/dm/dm/pb"
 )
 

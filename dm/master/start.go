@@ -10,13 +10,13 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/shardmerge/dm/dm/internal/binlog"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/check/precheck"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
-	"github.com/shardmerge/dm/dm/internal/dbconn"
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/precheck"
-	"github.com/shardmerge/dm/dm/internal/schema"
-	"github.com/shardmerge/dm/dm/internal/store"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pb"
 )
 

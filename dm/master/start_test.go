@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/security"
-	"github.com/shardmerge/dm/dm/internal/store"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/security"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	tc "github.com/shardmerge/dm/dm/internal/testcluster"
 	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/internal/testdb"

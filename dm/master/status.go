@@ -5,10 +5,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/scheduler"
-	"github.com/shardmerge/dm/dm/internal/store"
-	"github.com/shardmerge/dm/dm/internal/verify"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/check/verify"
+	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/pb"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/shardmerge/dm/dm/internal/rpc"
-	"github.com/shardmerge/dm/dm/internal/security"
+	"github.com/shardmerge/dm/dm/internal/base/security"
+	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	tc "github.com/shardmerge/dm/dm/internal/testcluster"
 	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/internal/testcert"

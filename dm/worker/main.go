@@ -7,9 +7,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/config"
-	"github.com/shardmerge/dm/dm/internal/daemon"
-	"github.com/shardmerge/dm/dm/internal/subtask"
-	"github.com/shardmerge/dm/dm/internal/worker"
+	"github.com/shardmerge/dm/dm/internal/config/daemon"
+	"github.com/shardmerge/dm/dm/internal/replicate/subtask"
+	"github.com/shardmerge/dm/dm/internal/replicate/worker"
 )
 
 // Main runs dm-worker with the given arguments, and returns its exit status.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardmerge/dm/dm/internal/security"
+	"github.com/shardmerge/dm/dm/internal/base/security"
 )
 
 // Mask stands in for a secret in text that is shown to an operator.

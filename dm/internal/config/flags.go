@@ -14,7 +14,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 )
 
 // Program holds the settings that dm-master and dm-worker share.

@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/security"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/security"
 )
 
 // MasterSample is what dm-master --print-sample-config prints.

@@ -10,7 +10,7 @@ import (
 	router "github.com/pingcap/tidb/pkg/util/table-router"
 	selector "github.com/pingcap/tidb/pkg/util/table-rule-selector"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 )
 
 // A rule is checked by compiling it, here, with the code that a worker uses. TiDB's matchers

@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 )
 
 // TaskYAML returns the task file that some subtasks of one task amount to, without its secrets.

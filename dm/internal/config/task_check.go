@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/rowfilter/condition"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/sql/condition"
 )
 
 func (t *Task) check(r *reader) error {

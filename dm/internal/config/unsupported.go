@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 )
 
 // Unsupported names the features of a stored subtask that our worker cannot serve, or is nil.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"flag"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 )
 
 // WorkerSample is what dm-worker --print-sample-config prints.

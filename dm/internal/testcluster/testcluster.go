@@ -19,10 +19,10 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc"
 
+	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
-	"github.com/shardmerge/dm/dm/internal/rpc"
-	"github.com/shardmerge/dm/dm/internal/store"
-	"github.com/shardmerge/dm/dm/internal/worker"
+	"github.com/shardmerge/dm/dm/internal/replicate/worker"
 	"github.com/shardmerge/dm/dm/master"
 	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/internal/testetcd"

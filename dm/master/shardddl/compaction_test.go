@@ -7,7 +7,7 @@ import (
 	"github.com/pingcap/check"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/shardmerge/dm/dm/internal/shardwire"
+	"github.com/shardmerge/dm/dm/internal/cluster/shardwire"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 

@@ -12,10 +12,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/shardmerge/dm/dm/internal/cluster/shardwire"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
-	"github.com/shardmerge/dm/dm/internal/schema"
-	"github.com/shardmerge/dm/dm/internal/shardwire"
-	"github.com/shardmerge/dm/dm/internal/store"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 

@@ -10,9 +10,9 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/merge"
-	"github.com/shardmerge/dm/dm/internal/store"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
 	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )

@@ -8,8 +8,8 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"go.uber.org/zap"
 
-	"github.com/shardmerge/dm/dm/internal/journal"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/journal"
 )
 
 // errSuperseded ends an attempt to read a roster whose worker has since begun another.

@@ -12,12 +12,12 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.uber.org/zap"
 
-	"github.com/shardmerge/dm/dm/internal/ddl"
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/merge"
-	"github.com/shardmerge/dm/dm/internal/schema"
-	"github.com/shardmerge/dm/dm/internal/shardwire"
-	"github.com/shardmerge/dm/dm/internal/store"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/shardwire"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
+	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 

@@ -8,13 +8,13 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/shardmerge/dm/dm/internal/apply"
-	"github.com/shardmerge/dm/dm/internal/checkpoint"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/config"
-	"github.com/shardmerge/dm/dm/internal/dbconn"
-	"github.com/shardmerge/dm/dm/internal/dmerr"
-	"github.com/shardmerge/dm/dm/internal/journal"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/apply"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+	"github.com/shardmerge/dm/dm/internal/target/journal"
 )
 
 // target is a task's target database. It is safe for concurrent use.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmerge/dm/dm/internal/alter"
+	"github.com/shardmerge/dm/dm/internal/target/alter"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 

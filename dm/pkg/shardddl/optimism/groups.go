@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shardmerge/dm/dm/internal/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
 )
 
 // fingerprint is equal for values that are stored alike.

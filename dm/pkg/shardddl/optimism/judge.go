@@ -3,7 +3,7 @@ package optimism
 import (
 	"slices"
 
-	"github.com/shardmerge/dm/dm/internal/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
 )
 
 // judge looks for held groups that can go on unaided. It changes nothing.

@@ -8,8 +8,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/shardmerge/dm/dm/internal/merge"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // ConflictStage is the answer to a shard's DDL. The texts are those of the wire format.

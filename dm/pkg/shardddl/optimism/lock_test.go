@@ -6,7 +6,7 @@ import (
 
 	"github.com/pingcap/check"
 
-	"github.com/shardmerge/dm/dm/internal/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 

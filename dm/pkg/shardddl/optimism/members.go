@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shardmerge/dm/dm/internal/merge"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // Sources is what the lock needs to know of its task's sources.

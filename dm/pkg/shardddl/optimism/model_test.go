@@ -12,8 +12,8 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/mysql"
 	"pgregory.net/rapid"
 
-	"github.com/shardmerge/dm/dm/internal/merge"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 	_ "github.com/shardmerge/dm/internal/seeded"
 )

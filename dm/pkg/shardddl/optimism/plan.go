@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/shardmerge/dm/dm/internal/merge"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // Plan is a decision that takes effect once its statements have run on the target. A lock has one

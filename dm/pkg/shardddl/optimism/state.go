@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardmerge/dm/dm/internal/merge"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // Head is the part of a lock that concerns all its shards. Head, Group and Member are stored as

@@ -10,8 +10,8 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/mysql"
 
-	"github.com/shardmerge/dm/dm/internal/ddl"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 var defaults = schema.Defaults{Collation: "utf8mb4_unicode_ci", UTF8MB4: "utf8mb4_0900_ai_ci"}

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardmerge/dm/dm/internal/alter"
-	"github.com/shardmerge/dm/dm/internal/ddl"
-	"github.com/shardmerge/dm/dm/internal/merge"
-	"github.com/shardmerge/dm/dm/internal/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/alter"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 

@@ -1,0 +1,93 @@
+package verify
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/pb"
+)
+
+// The differences that are spelled out: of each kind in a table, and in a whole run.
+const (
+	listedPerKind = 30
+	listedPerRun  = 2000
+)
+
+// findings is the outcome for one target table.
+type findings struct {
+	rows                    int64
+	keys                    map[uint64]bool
+	missing, changed, extra int
+	lines                   []string
+	// restless counts the keys that changed during every look.
+	restless         int
+	noTable, givenUp bool
+}
+
+// report records a key that differs.
+func (c *comparison) report(id uint64, g group) {
+	missing, extra := unmatched(g.source, g.target)
+	var counter *int
+	var line string
+	switch {
+	case len(extra) == 0:
+		counter, line = &c.found.missing, fmt.Sprintf("%s of %s is missing from the target%s", g.label, missing[0].in, times(missing))
+	case len(missing) == 0 && len(g.source) == 0:
+		counter, line = &c.found.extra, g.label+" is only in the target"+times(extra)
+	case len(missing) == 0:
+		counter, line = &c.found.extra, g.label+" has more rows in the target than in the shards"+times(extra)
+	default:
+		var names []string
+		for _, i := range differing(missing[0], extra[0]) {
+			names = append(names, schema.Quote(c.columns[i].name))
+		}
+		counter, line = &c.found.changed, fmt.Sprintf("%s of %s differs in %s", g.label, missing[0].in, strings.Join(names, ", "))
+	}
+	if c.found.keys == nil {
+		c.found.keys = map[uint64]bool{}
+	}
+	c.found.keys[id] = true
+	if *counter++; *counter > listedPerKind || c.listed >= listedPerRun {
+		return
+	}
+
+	// A row that only the target has could be any shard's.
+	origins := c.shards
+	if len(missing) > 0 {
+		origins = []*input{missing[0].in}
+	}
+	for _, in := range origins {
+		if excuse := in.from.lag.excuse(in); excuse != "" {
+			line += "; it may only be waiting, since " + excuse
+			break
+		}
+	}
+	c.listed++
+	c.found.lines = append(c.found.lines, line)
+}
+
+func times(versions []version) string {
+	total := 0
+	for _, v := range versions {
+		total += v.count
+	}
+	if total == 1 {
+		return ""
+	}
+	return fmt.Sprintf(" (%d rows)", total)
+}
+
+func (f *findings) verdict(name schema.Name) *pb.TableVerdict {
+	verdict := &pb.TableVerdict{Target: name.String(), Rows: f.rows, Differences: f.lines, Equal: len(f.keys) == 0 && !f.noTable}
+	note := func(applies bool, format string, args ...any) {
+		if applies {
+			verdict.Differences = append(verdict.Differences, fmt.Sprintf(format, args...))
+		}
+	}
+	note(f.noTable, "the target has no such table")
+	note(len(f.lines) < len(f.keys), "%d keys in all: %d missing, %d changed, %d extra", len(f.keys), f.missing, f.changed, f.extra)
+	note(f.givenUp, "the rest of the table was not compared")
+	note(f.extra > 0, "note: the rows of a shard that was dropped or truncated stay in the target by design")
+	return verdict
+}

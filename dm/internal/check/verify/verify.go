@@ -1,0 +1,219 @@
+// Package verify compares each target table of a task with the union of its shards, while the task
+// runs.
+//
+// Values are hashed here rather than by the servers, which print numbers and JSON differently. A
+// table is read in ranges of its key. The rows of a range are summed into buckets, and only buckets
+// whose sums differ are read again, row by row. A row that differs is reported only if it still
+// does once the worker has caught up with the reading.
+package verify
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/config/rules"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/db/shards"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/pb"
+)
+
+// Options names what is compared.
+type Options struct {
+	Subtasks []*config.Subtask
+	Sources  map[string]*config.Source
+	// Only, unless empty, limits the run to the tables that these sources feed. Each is still
+	// compared with all its shards.
+	Only []string
+	// ColumnMaps holds, by source and shard, the columns that do not go by name: lower-case shard
+	// column to target column, or to "" if its values are discarded.
+	ColumnMaps map[string]map[schema.Name]map[string]string
+	// Status asks a source's worker about the task.
+	Status func(ctx context.Context, source string) (*pb.SubTaskStatus, error)
+}
+
+// limits bound the memory and the time of a run.
+type limits struct {
+	rangeRows   int           // the least rows in a range
+	detailBytes int           // memory for the rows of differing buckets
+	suspects    int           // keys that are checked again together
+	differences int           // after so many, a table is given up
+	stall       time.Duration // how long a worker may stand still before it is not waited for
+}
+
+var defaultLimits = limits{rangeRows: 50_000, detailBytes: 32 << 20, suspects: 20_000, differences: 50_000, stall: 15 * time.Second}
+
+// Run sends progress, then one last message, with done set, that holds the verdicts. It returns an
+// error, and sends no last message, if the comparison could not be made.
+func Run(ctx context.Context, options Options, send func(*pb.VerifyTaskResponse) error) error {
+	return (&run{Options: options, limits: defaultLimits}).do(ctx, send)
+}
+
+type run struct {
+	Options
+	limits
+	target  *dbconn.TargetDB
+	sources []*upstream
+	catalog shards.Catalog
+
+	activity atomic.Pointer[string]
+	rowsRead atomic.Int64
+	// listed counts the differences that have been spelled out, in all tables.
+	listed int
+}
+
+// upstream is one source and its worker.
+type upstream struct {
+	subtask *config.Subtask
+	source  *config.Source
+	db      *sql.DB
+	lag     lag
+}
+
+// shard is an upstream table with its definition.
+type shard struct {
+	from       *upstream
+	name       schema.Name
+	definition *schema.Table
+}
+
+func (r *run) do(ctx context.Context, send func(*pb.VerifyTaskResponse) error) error {
+	if len(r.Subtasks) == 0 {
+		return dmerr.TaskMissing.New("the task has no source to verify").Fix("check its name with query-status")
+	}
+	r.doing("reading the tables' definitions")
+	var last *pb.VerifyTaskResponse
+	group, ctx := errgroup.WithContext(ctx)
+	finished := make(chan struct{})
+	group.Go(func() (err error) {
+		defer close(finished)
+		last, err = r.compareAll(ctx)
+		return err
+	})
+	group.Go(func() error {
+		ticker := time.NewTicker(time.Second)
+		defer ticker.Stop()
+		for {
+			if err := send(&pb.VerifyTaskResponse{Result: true, Progress: r.progress()}); err != nil {
+				return err
+			}
+			select {
+			case <-ticker.C:
+			case <-finished:
+				return nil
+			}
+		}
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return send(last)
+}
+
+func (r *run) doing(activity string) { r.activity.Store(&activity) }
+
+func (r *run) progress() string {
+	return fmt.Sprintf("%s; %d rows of the target read", *r.activity.Load(), r.rowsRead.Load())
+}
+
+func (r *run) compareAll(ctx context.Context) (*pb.VerifyTaskResponse, error) {
+	var err error
+	to := r.Subtasks[0].To
+	if r.target, err = dbconn.Target(ctx, to); err != nil {
+		return nil, err
+	}
+	defer r.target.Close()
+	defer func() {
+		for _, u := range r.sources {
+			_ = u.db.Close()
+		}
+	}()
+	byTarget := map[schema.Name][]shard{}
+	for _, subtask := range r.Subtasks {
+		if err := r.open(ctx, subtask, byTarget); err != nil {
+			return nil, err
+		}
+	}
+
+	maps.DeleteFunc(byTarget, func(_ schema.Name, members []shard) bool {
+		return len(r.Only) > 0 && !slices.ContainsFunc(members, func(s shard) bool { return slices.Contains(r.Only, s.from.subtask.SourceID) })
+	})
+
+	last := &pb.VerifyTaskResponse{Done: true}
+	var notes []string
+	var differing int
+	for i, name := range slices.SortedFunc(maps.Keys(byTarget), shards.Compare) {
+		r.doing(fmt.Sprintf("table %d of %d, %s", i+1, len(byTarget), name))
+		found, err := r.compare(ctx, name, byTarget[name])
+		if err != nil {
+			return nil, err
+		}
+		verdict := found.verdict(name)
+		last.Tables = append(last.Tables, verdict)
+		if !verdict.Equal {
+			differing++
+		}
+		if found.restless > 0 {
+			notes = append(notes, fmt.Sprintf("%s: %d rows changed too often to be compared.", name, found.restless))
+		}
+	}
+	for _, u := range r.sources {
+		if err := r.observe(ctx, u); err != nil {
+			return nil, err
+		}
+		notes = append(notes, u.notes(differing > 0)...)
+	}
+
+	last.Result = differing == 0
+	summary := fmt.Sprintf("%d of %d tables differ from their shards.", differing, len(byTarget))
+	if last.Result {
+		summary = fmt.Sprintf("%d of %[1]d tables equal their shards.", len(byTarget))
+	}
+	last.Msg = strings.Join(append([]string{summary}, notes...), "\n")
+	r.doing("done")
+	last.Progress = r.progress()
+	return last, nil
+}
+
+// open connects to a source and adds its shards.
+func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[schema.Name][]shard) error {
+	source := r.Sources[subtask.SourceID]
+	if source == nil {
+		return dmerr.SourceMissing.New("there is no source %q", subtask.SourceID).Fix("list the sources with `operate-source show`")
+	}
+	rules, err := rules.New(subtask, source)
+	if err != nil {
+		return err
+	}
+	db, err := dbconn.Upstream(source.From)
+	if err != nil {
+		return err
+	}
+	u := &upstream{subtask: subtask, source: source, db: db}
+	r.sources = append(r.sources, u)
+
+	wanted, _, err := shards.List(ctx, db, rules)
+	if err != nil {
+		return dbconn.Explain(dmerr.Upstream, source.From, err)
+	}
+	definitions, errs := r.catalog.ReadAll(ctx, db, shards.Names(wanted))
+	for i, s := range wanted {
+		if errs[i] != nil {
+			return dbconn.Explain(dmerr.Upstream, source.From, errs[i])
+		}
+		if definitions[i].Table != nil {
+			byTarget[s.Target] = append(byTarget[s.Target], shard{from: u, name: s.Name, definition: definitions[i].Table})
+		}
+	}
+	return nil
+}

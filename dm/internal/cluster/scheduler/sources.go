@@ -1,0 +1,106 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
+	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/pb"
+)
+
+// AddSources stores all the sources or none. If worker is named, it gets the one source.
+func (s *Scheduler) AddSources(ctx context.Context, sources []*config.Source, worker string) (int64, error) {
+	return s.change(ctx, func(c *Cluster) ([]clientv3.Op, error) {
+		for _, source := range sources {
+			if c.HasSource(source.SourceID) {
+				return nil, dmerr.SourceExists.New("source %q exists already", source.SourceID).
+					Fix("Give it another source-id, or remove the old one with `operate-source stop`.")
+			}
+		}
+		ops, err := putSources(sources)
+		if err != nil || worker == "" {
+			return ops, err
+		}
+		if len(sources) != 1 {
+			return nil, dmerr.BadRequest.New("a worker takes one source, and %d are given", len(sources)).Fix("Create them one by one.")
+		}
+		if w := c.Worker(worker); w == nil || !w.free() {
+			return nil, dmerr.BadRequest.New("there is no free worker %q", worker).Fix("Choose one that `list-member --worker` shows as free.")
+		}
+		return append(ops, bind(store.Binding{Source: sources[0].SourceID, Worker: worker})...), nil
+	})
+}
+
+// UpdateSources replaces the configuration of sources on which no task is running.
+func (s *Scheduler) UpdateSources(ctx context.Context, sources []*config.Source) (int64, error) {
+	return s.change(ctx, func(c *Cluster) ([]clientv3.Op, error) {
+		for _, source := range sources {
+			id := source.SourceID
+			if !c.HasSource(id) {
+				return nil, store.NoSource(id)
+			}
+			running := slices.DeleteFunc(c.TasksOn(id), func(task string) bool { return c.Tasks[task][id] != pb.Stage_Running })
+			if len(running) > 0 {
+				return nil, dmerr.BadRequest.New("tasks %q are running on source %q", running, id).
+					Fix("Pause them with `pause-task -s %s`, update the source, then resume them.", id)
+			}
+		}
+		return putSources(sources)
+	})
+}
+
+func putSources(sources []*config.Source) ([]clientv3.Op, error) {
+	var ops []clientv3.Op
+	seen := map[string]bool{}
+	for _, source := range sources {
+		if seen[source.SourceID] {
+			return nil, dmerr.BadRequest.New("source %q is given twice", source.SourceID).Fix("Give each source file its own source-id.")
+		}
+		seen[source.SourceID] = true
+		text, err := source.TOML()
+		if err != nil {
+			return nil, err
+		}
+		ops = append(ops, clientv3.OpPut(store.SourceKey(source.SourceID), text))
+	}
+	return ops, nil
+}
+
+// RemoveSources deletes sources that no task reads, and frees their workers.
+func (s *Scheduler) RemoveSources(ctx context.Context, ids []string) (int64, error) {
+	return s.change(ctx, func(c *Cluster) ([]clientv3.Op, error) {
+		var ops []clientv3.Op
+		for _, id := range ids {
+			if !c.HasSource(id) {
+				return nil, store.NoSource(id)
+			}
+			if tasks := c.TasksOn(id); len(tasks) > 0 {
+				return nil, dmerr.BadRequest.New("tasks %q read source %q", tasks, id).Fix("Stop them first with `stop-task -s %s`.", id)
+			}
+			ops = append(ops, clientv3.OpDelete(store.SourceKey(id)), clientv3.OpDelete(store.Key(store.RelayStagePrefix, id)))
+		}
+		for _, w := range c.Workers {
+			if slices.Contains(ids, w.Source) {
+				ops = append(ops, clientv3.OpDelete(store.BoundKey(w.Name)))
+			}
+			if slices.Contains(ids, w.lastSource) {
+				ops = append(ops, clientv3.OpDelete(store.LastBoundKey(w.Name)))
+			}
+		}
+		// A stock worker that is left relaying a source without a configuration cannot start.
+		relays, err := store.Read(ctx, s.store.Client, store.Scan(store.RelayWorkerPrefix))
+		if err != nil {
+			return nil, err
+		}
+		for _, kv := range relays[0] {
+			if slices.Contains(ids, string(kv.Value)) {
+				ops = append(ops, clientv3.OpDelete(string(kv.Key)))
+			}
+		}
+		return ops, nil
+	})
+}

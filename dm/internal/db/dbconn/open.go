@@ -1,0 +1,144 @@
+// Package dbconn opens connections to upstream and target databases, with the session settings
+// that the rest of the program relies on, and classifies their errors.
+package dbconn
+
+import (
+	"context"
+	"crypto/tls"
+	"database/sql"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/config"
+)
+
+// TargetSQLMode makes the target refuse a value that it would have to change, and take every
+// value that an upstream can hold: a zero in an AUTO_INCREMENT column, zero and invalid dates.
+const TargetSQLMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
+
+const (
+	dialTimeout = 10 * time.Second
+	// The pool keeps as many connections as parallel writers use, and lets them go when idle.
+	maxIdleConns = 256
+	maxIdleTime  = 5 * time.Minute
+)
+
+// The driver writes to stderr what it also returns as an error.
+type driverLog struct{}
+
+func (driverLog) Print(v ...any) { zap.L().Debug("mysql driver", zap.String("note", fmt.Sprint(v...))) }
+
+func init() { _ = mysql.SetLogger(driverLog{}) }
+
+// Upstream returns a pool of connections to a source. It does not connect yet. Sessions are in
+// utf8mb4 and UTC, with an empty SQL mode, so that the server's own mode does not change how
+// names, values and SHOW CREATE TABLE are printed.
+func Upstream(cfg config.DB) (*sql.DB, error) {
+	driver, err := driverConfig(cfg)
+	if err != nil {
+		return nil, err
+	}
+	driver.Params["sql_mode"] = "''"
+	return open(driver)
+}
+
+// TargetDB is a pool of connections to the target.
+type TargetDB struct {
+	*sql.DB
+	// TiDB is false for MySQL and MariaDB.
+	TiDB bool
+	// MaxPacket is the size in bytes of the longest request that can be sent.
+	MaxPacket int
+}
+
+// Target connects to the target. Sessions are in utf8mb4, UTC and TargetSQLMode, do not check
+// foreign keys, and take several statements in one request.
+func Target(ctx context.Context, cfg config.DB) (*TargetDB, error) {
+	driver, err := driverConfig(cfg)
+	if err != nil {
+		return nil, err
+	}
+	driver.MultiStatements = true
+	driver.Params["sql_mode"] = quote(TargetSQLMode)
+	driver.Params["foreign_key_checks"] = "0"
+	db, err := open(driver)
+	if err != nil {
+		return nil, err
+	}
+	target := &TargetDB{DB: db}
+	var product string
+	err = db.QueryRowContext(ctx, "SELECT CONCAT(VERSION(), ' ', @@version_comment), @@max_allowed_packet").
+		Scan(&product, &target.MaxPacket)
+	if err != nil {
+		_ = db.Close()
+		return nil, Explain(dmerr.Target, cfg, err)
+	}
+	target.TiDB = strings.Contains(product, "TiDB")
+	if driver.MaxAllowedPacket > 0 {
+		target.MaxPacket = min(target.MaxPacket, driver.MaxAllowedPacket)
+	}
+	return target, nil
+}
+
+// TLS returns the TLS settings for a connection, or nil if it is in the clear.
+func TLS(cfg config.DB) (*tls.Config, error) {
+	if cfg.Security == nil {
+		return nil, nil
+	}
+	return cfg.Security.Client()
+}
+
+func driverConfig(cfg config.DB) (*mysql.Config, error) {
+	driver := mysql.NewConfig()
+	driver.Net, driver.Addr = "tcp", cfg.Addr()
+	driver.User, driver.Passwd = cfg.User, cfg.Password
+	driver.Collation = "utf8mb4_general_ci"
+	driver.InterpolateParams = true
+	driver.Timeout = dialTimeout
+	driver.MaxAllowedPacket = 0 // ask the server
+	if cfg.MaxAllowedPacket != nil {
+		driver.MaxAllowedPacket = *cfg.MaxAllowedPacket
+	}
+	session, err := cfg.SessionVariables()
+	if err != nil {
+		return nil, err
+	}
+	// The driver sends these in one SET statement, as they are written.
+	driver.Params = map[string]string{
+		"time_zone": "'+00:00'", "autocommit": "1", "sql_quote_show_create": "1",
+		// A server may be set to ignore the character set of the handshake.
+		"character_set_client": "utf8mb4", "character_set_results": "utf8mb4", "collation_connection": driver.Collation,
+	}
+	for name, value := range session {
+		if !number.MatchString(value) {
+			value = quote(value)
+		}
+		driver.Params[name] = value
+	}
+	driver.TLS, err = TLS(cfg)
+	return driver, err
+}
+
+// number matches the values that are sent unquoted: MySQL refuses a string for a numeric variable.
+var number = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
+
+// quote holds in every SQL mode, since session values have no backslash.
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func open(driver *mysql.Config) (*sql.DB, error) {
+	connector, err := mysql.NewConnector(driver)
+	if err != nil {
+		return nil, dmerr.BadConfig.Wrap(err, "cannot use the connection settings for %s", driver.Addr).
+			Fix("Check host and port.")
+	}
+	db := sql.OpenDB(connector)
+	db.SetMaxIdleConns(maxIdleConns)
+	db.SetConnMaxIdleTime(maxIdleTime)
+	return db, nil
+}

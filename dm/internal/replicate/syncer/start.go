@@ -1,0 +1,193 @@
+package syncer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/fullcopy"
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+)
+
+// resume returns the state from which to go on, and whether it replaces what is stored.
+func (r *run) resume(ctx context.Context, stored *checkpoint.State, copied *fullcopy.Result) (state *checkpoint.State, fresh bool, err error) {
+	server, err := r.Upstream.Identity(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	stock, err := r.tables.ReadStockPositions(ctx, r.Target)
+	if err != nil {
+		return nil, false, err
+	}
+	switch startTime := r.env.StartTime; {
+	case copied != nil && stored == nil:
+		state = afterCopy(copied)
+	case startTime != "" && (stored == nil || stored.Source.Started != startTime):
+		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.Upstream.AtClock(ctx, startTime) })
+	case stock != nil && stock.Global.File != "" && (stored == nil || stockIsAhead(stock, stored)):
+		state, err = r.takeOver(ctx)
+	case stored == nil:
+		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.metaLocation(ctx) })
+	case stored.Source.Server != server:
+		state, err = stored, r.followFailover(ctx, stored)
+	default:
+		return stored, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	state.Source.Server, state.Source.Started = server, r.env.StartTime
+	return state, true, nil
+}
+
+func afterCopy(copied *fullcopy.Result) *checkpoint.State {
+	state := &checkpoint.State{
+		Source: checkpoint.Source{Head: checkpoint.At(copied.At), Databases: copied.Databases},
+		Shards: map[schema.Name]*checkpoint.Shard{},
+	}
+	for name, table := range copied.Tables {
+		state.Shards[name] = &checkpoint.Shard{Table: table}
+	}
+	return state
+}
+
+func (r *run) metaLocation(ctx context.Context) (binlog.Location, error) {
+	meta := r.env.Subtask.Meta
+	switch {
+	case meta == nil:
+		return r.Upstream.Head(ctx)
+	case meta.BinlogGTID != "" && (r.Upstream.GTID || meta.BinlogName == ""):
+		return r.Upstream.Locate(ctx, meta.BinlogGTID)
+	default:
+		return r.Upstream.At(ctx, meta.BinlogName, uint64(meta.BinlogPos))
+	}
+}
+
+// firstState lists the shards at a start position. Each takes its schema from its target table,
+// because the live upstream may be past that position.
+func (r *run) firstState(ctx context.Context, locate func() (binlog.Location, error)) (*checkpoint.State, error) {
+	start, err := locate()
+	if err != nil {
+		return nil, err
+	}
+	state := &checkpoint.State{Source: checkpoint.Source{Head: checkpoint.At(start)}, Shards: map[schema.Name]*checkpoint.Shard{}}
+	return state, r.addLiveShards(ctx, state)
+}
+
+func (r *run) addLiveShards(ctx context.Context, state *checkpoint.State) error {
+	names, err := dbconn.ListTables(ctx, r.Upstream.DB)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if !r.replicates(name) || state.Shards[name] != nil {
+			continue
+		}
+		target, err := r.Rules.Route(name)
+		if err != nil {
+			return err
+		}
+		// A shard without a target table is taken up when the binlog first names it.
+		table, err := r.actual(ctx, target)
+		if err != nil {
+			return err
+		}
+		if table != nil {
+			state.Shards[name] = &checkpoint.Shard{Table: table}
+		}
+	}
+	return nil
+}
+
+// stockIsAhead reports whether a stock worker has run since we did: what we write to its table
+// never lies past our own state.
+func stockIsAhead(stock *checkpoint.Stock, ours *checkpoint.State) bool {
+	past := func(at binlog.Location, cursor checkpoint.Cursor) bool {
+		at.Era = cursor.From.Era
+		return cursor.From.Point().Before(at.Point())
+	}
+	for name, row := range stock.Shards {
+		cursor := ours.Source.Head
+		if shard := ours.Shards[name]; shard != nil && shard.Cursor != nil {
+			cursor = *shard.Cursor
+		}
+		if shard := ours.Shards[name]; past(row.At, cursor) && (shard == nil || shard.StockEnd != row.At.Point()) {
+			return true
+		}
+	}
+	return past(stock.Global, ours.Source.Head)
+}
+
+// takeOver goes on from a stock worker's checkpoint. That worker may have applied more than it
+// recorded, so up to where it can have read, changes are written in a way that bears repeating.
+func (r *run) takeOver(ctx context.Context) (*checkpoint.State, error) {
+	stock, err := r.tables.ReadStock(ctx, r.Target)
+	if err != nil {
+		return nil, err
+	}
+	// While a DDL is held, the global row points at the statement and not at its transaction.
+	start, err := r.Upstream.Around(ctx, stock.Global.File, stock.Global.Offset)
+	if err != nil {
+		return nil, err
+	}
+	unsure, err := r.Upstream.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	state := &checkpoint.State{
+		Source: checkpoint.Source{Head: checkpoint.At(start), SafeUntil: unsure.Point()},
+		Shards: map[schema.Name]*checkpoint.Shard{},
+	}
+	for name, row := range stock.Shards {
+		if r.replicates(name) && row.Table != nil {
+			state.Shards[name] = &checkpoint.Shard{Table: row.Table, StockEnd: row.At.Point()}
+		} else {
+			// An empty state has the row deleted.
+			state.Shards[name] = &checkpoint.Shard{}
+		}
+	}
+	r.keepStock = true
+	r.log.Info("taking over from a stock worker's checkpoint", zap.Stringer("from", start), zap.Stringer("repeatable-until", unsure))
+	return state, r.addLiveShards(ctx, state)
+}
+
+// followFailover finds the state's places, by GTID, on another server that now has the source's address.
+func (r *run) followFailover(ctx context.Context, state *checkpoint.State) error {
+	if !r.Upstream.GTID {
+		return dmerr.Binlog.New("%s is now another server than the one whose binlog positions the checkpoint holds", r.Upstream.Config.Addr()).
+			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or start the task again with --remove-meta.")
+	}
+	cursors, exact := []*checkpoint.Cursor{&state.Source.Head}, true
+	for _, shard := range state.Shards {
+		if shard.Cursor != nil {
+			cursors = append(cursors, shard.Cursor)
+		}
+		next := cmp.Or(shard.Cursor, &state.Source.Head).Next
+		exact = exact && !slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool { return !row.Before(next) })
+		shard.Applied, shard.StockEnd = nil, binlog.Point{}
+	}
+	era := state.Source.Head.From.Era + 1
+	for _, cursor := range cursors {
+		// Another server may cut a transaction's rows into other events.
+		exact = exact && cursor.Next.Event <= 1 && cursor.Next.Row == 0
+		from, err := r.Upstream.Locate(ctx, cursor.From.GTID())
+		if err != nil {
+			return fmt.Errorf("following the source to its new server: %w", err)
+		}
+		from.Era = era
+		*cursor = checkpoint.At(from)
+	}
+	if !exact && !r.env.Subtask.SafeMode {
+		return dmerr.Binlog.New("%s is now another server, and part of a transaction of the former one is applied, which cannot be told on this one", r.Upstream.Config.Addr()).
+			Fix("Point the source at the former server until the task has caught up; or stop the task and start it once with safe-mode: true, which repeats those rows harmlessly in tables with a key.")
+	}
+	state.Source.SafeUntil, state.Source.Repairs = binlog.Point{}, nil
+	return nil
+}

@@ -1,0 +1,182 @@
+package binlog
+
+import (
+	"bufio"
+	"context"
+	"database/sql/driver"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+	sqldriver "github.com/go-sql-driver/mysql"
+	"github.com/google/uuid"
+
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+)
+
+const (
+	heartbeatPeriod = 3 * time.Second
+	// silenceLimit is how long a server may send nothing, not even a heartbeat, before it counts as lost.
+	silenceLimit = 4 * heartbeatPeriod
+	readBuffer   = 64 << 10
+	// keptBuffer is the largest packet buffer that is kept for the next packet.
+	keptBuffer = 1 << 20
+)
+
+// Flags of the dump command.
+const (
+	dumpEndsAtHead = 1
+	// dumpAnnotations has MariaDB send every event, since its newer versions give only their sizes.
+	dumpAnnotations = 2
+)
+
+// errHead is the end of a dump that does not wait for new events.
+var errHead = errors.New("end of the binlog")
+
+// replicaIDs holds the ids of this process's dumps. A server ends a dump when another takes its id.
+var replicaIDs sync.Map
+
+// claimID reserves preferred if it is free, and otherwise an id far above those that people choose.
+func claimID(preferred uint32) uint32 {
+	for id := preferred; ; id = rand.Uint32() | 1<<31 {
+		if id == 0 {
+			continue
+		}
+		if _, taken := replicaIDs.LoadOrStore(id, struct{}{}); !taken {
+			return id
+		}
+	}
+}
+
+// dump is a connection on which the server sends its binlog. The library logs in; the packets are
+// read here, into one buffer, because it copies each twice.
+type dump struct {
+	in     *bufio.Reader
+	header [4]byte
+	packet []byte
+	close  func()
+}
+
+// patientConn fails a read on which the server stays silent for too long.
+type patientConn struct{ net.Conn }
+
+func (c patientConn) Read(p []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
+}
+
+// startDump asks for the binlog from a location on. The connection closes when ctx ends.
+func (s Source) startDump(ctx context.Context, from Location, preferredID uint32, flags uint16) (*dump, error) {
+	secure, err := dbconn.TLS(s.Config)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := (&net.Dialer{Timeout: silenceLimit}).DialContext(ctx, "tcp", s.Config.Addr())
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	id := claimID(preferredID)
+	release := sync.OnceFunc(func() {
+		_ = socket.Close()
+		replicaIDs.Delete(id)
+	})
+	unwatch := context.AfterFunc(ctx, release)
+	d := &dump{close: func() { unwatch(); release() }}
+
+	dial := func(context.Context, string, string) (net.Conn, error) { return patientConn{socket}, nil }
+	conn, err := client.ConnectWithDialer(ctx, "tcp", s.Config.Addr(), s.Config.User, s.Config.Password, "", dial,
+		func(c *client.Conn) error { c.SetTLSConfig(secure); return nil })
+	if err == nil {
+		err = requestBinlog(conn, from, id, flags)
+	}
+	if err != nil {
+		d.close()
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, s.explain(driverError(err))
+	}
+	d.in = bufio.NewReaderSize(conn.Conn.Conn, readBuffer)
+	return d, nil
+}
+
+func requestBinlog(conn *client.Conn, from Location, id uint32, flags uint16) error {
+	// Servers differ in which spelling they read. A checksum of NONE applies only to the made-up
+	// first event. The write timeout lets a reader stall behind a slow target.
+	setup := fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', "+
+		"@master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @slave_uuid = '%[2]s', @replica_uuid = '%[2]s', "+
+		"@mariadb_slave_capability = 4, SESSION net_write_timeout = 3600", heartbeatPeriod.Nanoseconds(), uuid.NewString())
+	if _, err := conn.Execute(setup); err != nil {
+		return err
+	}
+	command := append(make([]byte, 4), mysql.COM_BINLOG_DUMP)
+	command = binary.LittleEndian.AppendUint32(command, dumpOffset(from))
+	command = binary.LittleEndian.AppendUint16(command, flags)
+	command = binary.LittleEndian.AppendUint32(command, id)
+	conn.ResetSequence()
+	return conn.WritePacket(append(command, from.File...))
+}
+
+// dumpOffset returns the offset to ask for. The command has 32 bits for it, so a location beyond
+// them is reached by reading its file from the start.
+func dumpOffset(from Location) uint32 {
+	if from.Offset > math.MaxUint32 {
+		return firstOffset
+	}
+	return uint32(from.Offset)
+}
+
+// next returns the next event, which is valid until the next call.
+func (d *dump) next() ([]byte, error) {
+	if cap(d.packet) > keptBuffer {
+		d.packet = nil
+	}
+	d.packet = d.packet[:0]
+	for size := mysql.MaxPayloadLen; size == mysql.MaxPayloadLen; {
+		if _, err := io.ReadFull(d.in, d.header[:]); err != nil {
+			return nil, err
+		}
+		size = int(binary.LittleEndian.Uint32(d.header[:]) & 0xffffff)
+		have := len(d.packet)
+		d.packet = slices.Grow(d.packet, size)[:have+size]
+		if _, err := io.ReadFull(d.in, d.packet[have:]); err != nil {
+			return nil, err
+		}
+	}
+	const errorHeader = 9 // the marker, the number, '#' and the SQL state
+	switch p := d.packet; {
+	case len(p) > 0 && p[0] == mysql.OK_HEADER:
+		return p[1:], nil
+	case len(p) > 0 && p[0] == mysql.EOF_HEADER:
+		return nil, errHead
+	case len(p) >= errorHeader && p[0] == mysql.ERR_HEADER:
+		return nil, &sqldriver.MySQLError{Number: binary.LittleEndian.Uint16(p[1:]), Message: string(p[errorHeader:])}
+	}
+	return nil, fmt.Errorf("the server sent a packet that is no binlog event: %w", driver.ErrBadConn)
+}
+
+// driverError restates an error of the replication library as the SQL driver's, which dbconn knows.
+func driverError(err error) error {
+	var server *mysql.MyError
+	switch {
+	case errors.As(err, &server):
+		return &sqldriver.MySQLError{Number: server.Code, Message: server.Message}
+	case strings.Contains(err.Error(), "does not support TLS"):
+		return sqldriver.ErrNoTLS
+	case errors.Is(err, mysql.ErrBadConn) && !strings.Contains(err.Error(), "remote error"):
+		return fmt.Errorf("%w: %w", driver.ErrBadConn, err)
+	}
+	return err
+}

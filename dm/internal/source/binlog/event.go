@@ -1,0 +1,93 @@
+package binlog
+
+import (
+	"time"
+
+	"github.com/shardmerge/dm/dm/internal/source/binlog/image"
+	"github.com/shardmerge/dm/dm/internal/sql/row"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+)
+
+// Event is one step of a stream. Exactly one of Rows, Query and Next is set.
+type Event struct {
+	Point Point
+	// Txn is where the event's transaction starts. On a boundary it is the boundary before.
+	Txn Location
+	// Start and End are the event's own offsets in Txn.File. The events of a compressed transaction
+	// all have those of their envelope.
+	Start, End uint64
+	// Time is when the source ran the statement, in Unix seconds, or 0 for a change of file.
+	Time  uint32
+	Rows  *Rows
+	Query *Query
+	// Next marks a boundary: everything before it has been sent, and a stream opened there goes on
+	// with what follows. Point is then Next.Point().
+	Next *Location
+}
+
+// size returns the bytes that the event keeps alive, roughly.
+func (e *Event) size() int {
+	const fixed = 256
+	switch {
+	case e.Rows != nil:
+		return fixed + e.Rows.Size()
+	case e.Query != nil:
+		return fixed + len(e.Query.SQL)
+	}
+	return fixed
+}
+
+// Query is a statement that changes no rows by itself, with the session settings it ran under.
+type Query struct {
+	// Schema is the session's default database.
+	Schema string
+	// SQL is in UTF-8.
+	SQL string
+	// SQLMode has the server's own bits.
+	SQLMode         uint64
+	ServerCollation string
+	// UTF8MB4Collation is what CHARACTER SET utf8mb4 implies.
+	UTF8MB4Collation string
+	// Zone is the session's time zone, or nil if the statement did not depend on it.
+	Zone *time.Location
+}
+
+// Kind says what a row event does.
+type Kind uint8
+
+// The kinds of row event.
+const (
+	Insert Kind = iota
+	Update
+	Delete
+)
+
+// String returns the kind's name in a binlog event filter.
+func (k Kind) String() string { return [...]string{"insert", "update", "delete"}[k] }
+
+// Rows is a run of changes to one table, still encoded.
+//
+// Changes that the binlog does not give as committed rows (DML logged as a statement, an XA
+// transaction, a partial JSON update) also arrive as Rows, whose Decode fails. They thus stop only
+// their own table, and a filter or the operator can pass them over.
+type Rows struct {
+	Table schema.Name
+	Kind  Kind
+
+	layout  *image.Layout
+	body    image.Body
+	refusal error
+}
+
+// Size returns the bytes that the encoded rows take.
+func (r *Rows) Size() int { return len(r.body.Rows) }
+
+// Decode returns the changes, given the table's definition at the time. The error is a
+// dmerr.SchemaMismatch if the binlog contradicts t, and a dmerr.Binlog if it lacks the rows' values.
+// The values share memory with r. Decode may be called again, and from any goroutine.
+func (r *Rows) Decode(t *schema.Table) ([]row.Change, error) {
+	if r.refusal != nil {
+		return nil, r.refusal
+	}
+	return r.layout.Decode(t, r.body)
+}

@@ -1,0 +1,100 @@
+package binlog
+
+import "github.com/shardmerge/dm/dm/internal/source/binlog/wire"
+
+// Status variables of a query event. Those from 128 are MariaDB's.
+const (
+	varSQLMode          = 1
+	varCharsets         = 4
+	varTimeZone         = 5
+	varCatalog          = 6
+	varInvoker          = 11
+	varDatabases        = 12
+	varUTF8MB4Collation = 18
+	varAlterPhase       = 130
+	varCollationMap     = 131
+)
+
+// fixedVarSizes gives the size of each variable that is stepped over.
+var fixedVarSizes = map[byte]int{0: 4, 3: 4, 7: 2, 8: 2, 9: 8, 10: 4, 13: 3, 16: 1, 17: 8, 19: 1, 20: 1, 128: 3, 129: 8}
+
+// With binlog_alter_two_phase, MariaDB logs an ALTER when it starts, and again when it ends.
+const (
+	alterStarted    = 2
+	alterCommitted  = 4
+	alterRolledBack = 8
+)
+
+// queryEvent is a statement as the binlog stores it. Collations are numbers.
+type queryEvent struct {
+	schema, text string
+	variables    string
+
+	sqlMode                                            uint64
+	clientCollation, serverCollation, utf8mb4Collation uint64
+	zone                                               string
+	alterPhase                                         byte
+}
+
+// parseQuery splits an event's body, and leaves its variables unread.
+func parseQuery(kind byte, body []byte) (q queryEvent, ok bool) {
+	c := wire.Cursor{Rest: string(body)}
+	c.Take(8) // thread and duration
+	schemaSize := int(c.Byte())
+	c.Take(2) // error code
+	variablesSize := int(c.Uint(2))
+	if kind == typeLoadQuery {
+		c.Take(13) // where the file's name stands in the text
+	}
+	q.variables, q.schema = c.Take(variablesSize), c.Take(schemaSize)
+	c.Take(1)
+	if q.text, ok = c.Rest, true; kind == typeDeflatedQuery {
+		q.text, ok = inflate(c.Rest)
+	}
+	return q, ok && !c.Short
+}
+
+// readVariables stops at a variable that it does not know, as a server does: new ones come last.
+func (q *queryEvent) readVariables(collations map[uint64]string) {
+	const utf8mb4GeneralCI, tooManyDatabases = 45, 254
+	q.utf8mb4Collation = utf8mb4GeneralCI
+	for c := (wire.Cursor{Rest: q.variables}); c.Rest != ""; {
+		switch code := c.Byte(); code {
+		case varSQLMode:
+			q.sqlMode = c.Uint(8)
+		case varCharsets:
+			q.clientCollation, _, q.serverCollation = c.Uint(2), c.Uint(2), c.Uint(2)
+		case varTimeZone:
+			q.zone = c.Prefixed(1)
+		case varCatalog:
+			c.Prefixed(1)
+		case varInvoker:
+			c.Prefixed(1)
+			c.Prefixed(1)
+		case varDatabases:
+			for n := c.Byte(); n > 0 && n != tooManyDatabases; n-- {
+				for c.Byte() != 0 {
+					continue
+				}
+			}
+		case varUTF8MB4Collation:
+			q.utf8mb4Collation = c.Uint(2)
+		case varAlterPhase:
+			if q.alterPhase = c.Byte(); q.alterPhase&(alterCommitted|alterRolledBack) != 0 {
+				c.Take(8)
+			}
+		case varCollationMap:
+			for range c.Byte() {
+				if from, to := c.Uint(2), c.Uint(2); charsetOf(collations[from]) == "utf8mb4" {
+					q.utf8mb4Collation = to
+				}
+			}
+		default:
+			size, known := fixedVarSizes[code]
+			if !known {
+				return
+			}
+			c.Take(size)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package binlog
+
+import (
+	"encoding/binary"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/image"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/wire"
+)
+
+// maxMappedTables bounds the table maps that are remembered beyond their transaction.
+const maxMappedTables = 1 << 14
+
+// mappedTable is a table map. The server repeats it before every statement, mostly unchanged.
+type mappedTable struct {
+	encoded string
+	layout  *image.Layout
+	wanted  bool
+}
+
+// splitTableID returns the number by which a table map and its row events refer to the table.
+func splitTableID(body []byte) (id uint64, rest []byte, ok bool) {
+	if len(body) < 8 {
+		return 0, nil, false
+	}
+	return binary.LittleEndian.Uint64(body) & (1<<(8*tableIDSize) - 1), body[tableIDSize:], true
+}
+
+func (r *reader) mapTable(body []byte) error {
+	if r.txn.muted {
+		return nil
+	}
+	id, rest, ok := splitTableID(body)
+	if !ok {
+		return r.damaged()
+	}
+	if known := r.tables[id]; known != nil && known.encoded == string(rest) {
+		return nil
+	}
+	table := &mappedTable{encoded: string(rest)}
+	if table.layout, ok = image.ParseLayout(table.encoded, r.server); !ok {
+		return r.damaged()
+	}
+	table.wanted = r.wanted(table.layout.Table)
+	r.tables[id] = table
+	return nil
+}
+
+func (r *reader) rows(h header, format rowsFormat, body []byte) error {
+	if r.txn.events++; r.txn.muted {
+		return nil
+	}
+	id, rest, ok := splitTableID(body)
+	table := r.tables[id]
+	if !ok || table == nil {
+		return r.damaged()
+	}
+	if !table.wanted {
+		return nil
+	}
+
+	rows := &Rows{Table: table.layout.Table, Kind: format.kind, layout: table.layout}
+	c := wire.Cursor{Rest: string(rest)}
+	c.Take(2) // flags
+	if format.extended {
+		c.Take(int(c.Uint(2)) - 2)
+	}
+	bitmap := (int(c.Packed()) + 7) / 8
+	if rows.Kind != Insert {
+		rows.body.Before = c.Take(bitmap)
+	}
+	if rows.Kind != Delete {
+		rows.body.After = c.Take(bitmap)
+	}
+	if rows.body.Rows = c.Rest; format.deflated {
+		rows.body.Rows, ok = inflate(c.Rest)
+	}
+	switch {
+	case c.Short || !ok:
+		return r.damaged()
+	case r.txn.xa:
+		rows.refusal = dmerr.Binlog.New("an XA transaction at %s changes %s, and XA is not supported: its rows are logged before it is decided", r.at, rows.Table).
+			Fix("Stop using XA on this table. Then %s", passOver)
+	case format.partial:
+		rows.refusal = dmerr.Binlog.New("an update of %s at %s holds only the changed parts of its JSON values", rows.Table, r.at).
+			Fix("Set binlog_row_value_options = '' on the source and in its open sessions. Then %s", passOver)
+	}
+	return r.hold(h, rows, nil)
+}
+
+const passOver = "copy the table again, or make the change on the target by hand and pass over the event with `binlog skip`."

@@ -1,0 +1,183 @@
+// Package condition evaluates the part of MySQL's expression language that an expression filter
+// may use. It does on TiDB's value types what TiDB's own evaluator does only with most of a
+// database server linked in.
+package condition
+
+import (
+	"strings"
+	"time"
+
+	"github.com/pingcap/tidb/pkg/parser"
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/format"
+	"github.com/pingcap/tidb/pkg/types"
+	driver "github.com/pingcap/tidb/pkg/types/parser_driver"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/sql/row"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+)
+
+// MaxLength counts the bytes of one expression.
+const MaxLength = 64 << 10
+
+// Condition is an expression over the columns of one table.
+type Condition struct{ root term }
+
+// term computes one node of an expression.
+type term func(row.Row) (value, error)
+
+// Check reports whether text is an expression that Compile takes, given suitable columns.
+func Check(text string) error {
+	_, err := Compile(text, nil, time.UTC)
+	return err
+}
+
+// Compile binds an expression to a table. TIMESTAMP columns are read in zone.
+func Compile(text string, table *schema.Table, zone *time.Location) (*Condition, error) {
+	if len(text) > MaxLength {
+		return nil, dmerr.BadConfig.New("an expression is longer than the limit of %d KiB", MaxLength>>10).Fix("Split it into several filters.")
+	}
+	const prefix = "SELECT "
+	statement, err := parser.New().ParseOneStmt(prefix+text, "utf8mb4", literalCollation)
+	if query, ok := statement.(*ast.SelectStmt); err == nil && ok && len(query.Fields.Fields) == 1 {
+		// The texts differ if anything, such as an alias or FROM, follows the expression.
+		if expr := query.Fields.Fields[0].Expr; expr != nil && restore(query) == prefix+restore(expr) {
+			root, err := compiler{table, zone}.compile(expr)
+			return &Condition{root}, err
+		}
+	}
+	return nil, dmerr.BadConfig.New("%q is not an SQL expression", text).Fix("Write a condition as it would follow WHERE, such as \"id %% 2 = 0\".")
+}
+
+// Holds reports whether the expression is true of a row. NULL is not true.
+func (c *Condition) Holds(r row.Row) (bool, error) {
+	v, err := c.root(r)
+	return err == nil && v.kind != null && v.isTrue(), err
+}
+
+func restore(node ast.Node) string {
+	var text strings.Builder
+	if err := node.Restore(format.NewRestoreCtx(format.DefaultRestoreFlags|format.RestoreStringWithoutDefaultCharset, &text)); err != nil {
+		return node.Text()
+	}
+	return text.String()
+}
+
+func unsupported(what string) error {
+	return dmerr.Unsupported.New("%s is not supported in an expression filter", what).
+		Fix("Use comparisons, AND, OR, XOR, NOT, arithmetic, IN, BETWEEN, LIKE, IS NULL and the functions %s.", functionNames())
+}
+
+// compiler has no table when it only checks.
+type compiler struct {
+	table *schema.Table
+	zone  *time.Location
+}
+
+func (c compiler) compile(node ast.ExprNode) (term, error) {
+	switch n := node.(type) {
+	case *ast.ParenthesesExpr:
+		return c.compile(n.Expr)
+	case *driver.ValueExpr:
+		v, ok := literal(n)
+		if !ok {
+			return nil, unsupported("the literal " + restore(n))
+		}
+		return func(row.Row) (value, error) { return v, nil }, nil
+	case *ast.ColumnNameExpr:
+		return c.column(n.Name.Name.O)
+	case *ast.IsNullExpr:
+		return c.isNull(n)
+	case *ast.IsTruthExpr:
+		return c.apply(func(v []value) (value, error) {
+			return boolean((v[0].kind != null && v[0].isTrue() == (n.True != 0)) != n.Not), nil
+		}, n.Expr)
+	case *ast.UnaryOperationExpr:
+		if op, ok := unary[n.Op]; ok {
+			return c.apply(op, n.V)
+		}
+	case *ast.BinaryOperationExpr:
+		if op, ok := binary[n.Op]; ok {
+			return c.apply(op, n.L, n.R)
+		}
+	case *ast.BetweenExpr:
+		return c.apply(negated(n.Not, between), n.Expr, n.Left, n.Right)
+	case *ast.PatternInExpr:
+		if n.Sel == nil {
+			return c.apply(negated(n.Not, in), append([]ast.ExprNode{n.Expr}, n.List...)...)
+		}
+	case *ast.PatternLikeOrIlikeExpr:
+		if n.IsLike {
+			return c.apply(negated(n.Not, strict(like(n.Escape))), n.Expr, n.Pattern)
+		}
+	case *ast.FuncCallExpr:
+		f, ok := functions[n.FnName.L]
+		if !ok || n.Schema.L != "" {
+			return nil, unsupported("the function " + strings.ToUpper(n.FnName.L))
+		}
+		if len(n.Args) == 0 || len(n.Args) > 1 && !f.variadic {
+			return nil, unsupported("the number of arguments in " + restore(n))
+		}
+		return c.apply(strict(f.call), n.Args...)
+	}
+	return nil, unsupported(restore(node))
+}
+
+// operation computes a value from those of its operands.
+type operation func([]value) (value, error)
+
+func (c compiler) apply(op operation, operands ...ast.ExprNode) (term, error) {
+	terms := make([]term, len(operands))
+	for i, operand := range operands {
+		var err error
+		if terms[i], err = c.compile(operand); err != nil {
+			return nil, err
+		}
+	}
+	return func(r row.Row) (value, error) {
+		values := make([]value, len(terms))
+		for i, t := range terms {
+			var err error
+			if values[i], err = t(r); err != nil {
+				return value{}, err
+			}
+		}
+		return op(values)
+	}, nil
+}
+
+// isNull needs no value, so it takes a column of any type.
+func (c compiler) isNull(n *ast.IsNullExpr) (term, error) {
+	if column, ok := n.Expr.(*ast.ColumnNameExpr); ok && c.table != nil {
+		i, err := c.position(column.Name.Name.O)
+		return func(r row.Row) (value, error) { return boolean((r[i].Kind == row.Null) != n.Not), nil }, err
+	}
+	return c.apply(func(v []value) (value, error) { return boolean((v[0].kind == null) != n.Not), nil }, n.Expr)
+}
+
+func literal(n *driver.ValueExpr) (value, bool) {
+	switch n.Kind() {
+	case types.KindNull:
+		return value{}, true
+	case types.KindInt64:
+		return integer(n.GetInt64()), true
+	case types.KindUint64:
+		return value{kind: exact, number: types.NewDecFromUint(n.GetUint64())}, true
+	case types.KindMysqlDecimal:
+		return value{kind: exact, number: n.GetMysqlDecimal()}, true
+	case types.KindFloat64:
+		return value{kind: approximate, float: n.GetFloat64()}, true
+	case types.KindBinaryLiteral:
+		// 0x61 and b'1100001' are a number beside a number, and text beside text.
+		v := value{kind: text, text: n.GetString()}
+		if number, err := n.GetBinaryLiteral().ToInt(lenient); err == nil {
+			v.number = types.NewDecFromUint(number)
+		}
+		return v, true
+	case types.KindString:
+		return value{kind: text, text: n.GetString()}, n.Type.GetCharset() == "utf8mb4"
+	default:
+		return value{}, false
+	}
+}

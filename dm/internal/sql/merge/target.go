@@ -1,0 +1,115 @@
+package merge
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+	"github.com/pingcap/tidb/pkg/parser/types"
+
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+)
+
+// Target is the merged table as it stands, with the identity of its columns. It is immutable.
+type Target struct {
+	Table  *schema.Table `json:"table"`
+	IDs    []ColumnID    `json:"ids"`
+	NextID ColumnID      `json:"next-id"`
+	// Former holds the names that columns have been renamed from, so that a shard created from an
+	// old definition still finds them.
+	Former map[string]ColumnID `json:"former,omitempty"`
+
+	cached *view
+}
+
+// NewTarget gives each column of a table an identity.
+func NewTarget(table *schema.Table) *Target {
+	t := &Target{Table: table, NextID: 1}
+	for range table.Columns {
+		t.IDs = append(t.IDs, t.NextID)
+		t.NextID++
+	}
+	return t
+}
+
+func (t *Target) view() *view {
+	if t.cached == nil {
+		t.cached = newView(t.Table, t.IDs)
+	}
+	return t.cached
+}
+
+func (t *Target) become(table *schema.Table, ids []ColumnID, next ColumnID) *Target {
+	after := &Target{Table: table, IDs: ids, NextID: next, Former: map[string]ColumnID{}}
+	maps.Copy(after.Former, t.Former)
+	for id, column := range t.view().columns {
+		after.Former[strings.ToLower(column.Name)] = id
+	}
+	maps.DeleteFunc(after.Former, func(name string, id ColumnID) bool {
+		return table.Column(name) >= 0 || !slices.Contains(ids, id)
+	})
+	return after
+}
+
+// Statements returns the DDL that turns this target into the next.
+func (t *Target) Statements(name schema.Name, next *Target) []schema.Statement {
+	if slices.Equal(t.IDs, next.IDs) && t.Table.Equal(next.Table) {
+		return nil
+	}
+	origin := make([]int, len(next.IDs))
+	for i, id := range next.IDs {
+		origin[i] = slices.Index(t.IDs, id)
+	}
+	return schema.Diff(name, t.Table, schema.Alteration{After: next.Table, Origin: origin})
+}
+
+// Observe returns the target as the database shows it. Columns keep their identity by name, once
+// the given renames are allowed for. A column that the operator renamed by hand is recognised when
+// a shard knows it by the new name.
+func (t *Target) Observe(actual *schema.Table, renames [][2]string, forms []*Form) *Target {
+	known := make(map[string]ColumnID, len(t.IDs))
+	for i, id := range t.IDs {
+		known[strings.ToLower(t.Table.Columns[i].Name)] = id
+	}
+	for _, rename := range renames {
+		from := strings.ToLower(rename[0])
+		id := known[from]
+		delete(known, from)
+		known[strings.ToLower(rename[1])] = id
+	}
+	ids := make([]ColumnID, len(actual.Columns))
+	for i, column := range actual.Columns {
+		ids[i] = known[strings.ToLower(column.Name)]
+	}
+	next := t.NextID
+	for i, column := range actual.Columns {
+		for _, form := range forms {
+			if id := form.view().named(column.Name); ids[i] == 0 && slices.Contains(t.IDs, id) && !slices.Contains(ids, id) {
+				ids[i] = id
+			}
+		}
+		if ids[i] == 0 {
+			ids[i] = next
+			next++
+		}
+	}
+	return t.become(actual, ids, next)
+}
+
+func holdsText(t schema.Type) bool {
+	stringy := types.IsTypeChar(t.Code) || types.IsTypeBlob(t.Code) || t.Code == mysql.TypeVarString
+	return stringy && !t.Binary || t.Code == mysql.TypeEnum || t.Code == mysql.TypeSet
+}
+
+// Spending returns the target with the identities used up that another has handed out.
+func (t *Target) Spending(other *Target) *Target { return t.spending(other.NextID) }
+
+func (t *Target) spending(next ColumnID) *Target {
+	if next <= t.NextID {
+		return t
+	}
+	spent := *t
+	spent.NextID = next
+	return &spent
+}

@@ -1,0 +1,69 @@
+package schema
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
+)
+
+const binaryCollation = "binary"
+
+// Defaults is what a DDL leaves to its server and session. The zero value is MySQL 8 as installed, in UTC.
+type Defaults struct {
+	// Collation is that of the table's database.
+	Collation string
+	// UTF8MB4 is the collation meant by CHARACTER SET utf8mb4 alone.
+	UTF8MB4 string
+	// MariaDB makes JSON another name for LONGTEXT.
+	MariaDB bool
+	// Zone is the session's time zone, in which the default of a TIMESTAMP is written.
+	Zone *time.Location
+}
+
+// Resolve returns the collation meant by a CHARACTER SET and a COLLATE, either of which may be
+// empty. With neither it is the database's.
+func (d Defaults) Resolve(charset, collation string) string {
+	switch charset = Charset(charset); {
+	case collation != "":
+		return normalCollation(collation)
+	case charset == "" && d.Collation != "":
+		return normalCollation(d.Collation)
+	case charset != "" && charset != "utf8mb4":
+		return syntax.LookupCharset(charset).Collation
+	case d.MariaDB:
+		return normalCollation(cmp.Or(d.UTF8MB4, "utf8mb4_general_ci"))
+	}
+	return normalCollation(cmp.Or(d.UTF8MB4, "utf8mb4_0900_ai_ci"))
+}
+
+// Charset returns the character set of a collation, with utf8 for utf8mb3.
+func Charset(collation string) string {
+	charset, _, _ := strings.Cut(normalCollation(collation), "_")
+	return charset
+}
+
+// normalCollation uses the spelling utf8, which every server reads.
+func normalCollation(name string) string {
+	return strings.Replace(strings.ToLower(name), "utf8mb3", "utf8", 1)
+}
+
+// charWidth returns the most bytes that a character takes. Without a collation it is one.
+func charWidth(collation string) int {
+	if collation == "" {
+		return 1
+	}
+	return syntax.LookupCharset(Charset(collation)).Width
+}
+
+// CollationSQL returns the CHARACTER SET and COLLATE that ask for a collation. TiDB lacks the
+// default collations of the older character sets, so those are left for the server to imply.
+func CollationSQL(collation string) string {
+	charset := Charset(collation)
+	spelled := charset == "utf8mb4" || charset == "utf8" || charset == "gbk"
+	if !spelled && collation == syntax.LookupCharset(charset).Collation {
+		return "CHARACTER SET " + charset
+	}
+	return "CHARACTER SET " + charset + " COLLATE " + collation
+}

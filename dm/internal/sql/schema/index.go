@@ -1,0 +1,235 @@
+package schema
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
+)
+
+const (
+	primaryName = "PRIMARY"
+	maxKeyBytes = 3072
+)
+
+// newIndex is an index as a statement gives it, perhaps with no name.
+type newIndex struct {
+	Index
+	ifNotExists bool
+	// implied marks the index of a foreign key, which is made only if no other serves.
+	implied bool
+}
+
+func (a *alterer) addInlineKeys(def *ast.ColumnDef) {
+	parts := []IndexPart{{Column: def.Name.Name.O}}
+	has := func(kind ast.ColumnOptionType) bool {
+		return slices.ContainsFunc(def.Options, func(o *ast.ColumnOption) bool { return o.Tp == kind })
+	}
+	if has(ast.ColumnOptionPrimaryKey) {
+		a.added = append(a.added, newIndex{Index: Index{Name: primaryName, Kind: PrimaryKey, Parts: parts}})
+	}
+	if has(ast.ColumnOptionUniqKey) {
+		a.added = append(a.added, newIndex{Index: Index{Kind: UniqueIndex, Parts: slices.Clone(parts)}})
+	}
+}
+
+func (a *alterer) addConstraints(constraints ...*ast.Constraint) error {
+	for _, c := range constraints {
+		name, keywords := syntax.Unmask(c.Name)
+		ix := newIndex{Index: Index{Name: name, Kind: PlainIndex}, ifNotExists: c.IfNotExists}
+		switch c.Tp {
+		case ast.ConstraintCheck:
+			continue
+		case ast.ConstraintPrimaryKey:
+			ix.Name, ix.Kind = primaryName, PrimaryKey
+		case ast.ConstraintUniq, ast.ConstraintUniqKey, ast.ConstraintUniqIndex:
+			ix.Kind = UniqueIndex
+		case ast.ConstraintFulltext:
+			ix.Kind = FulltextIndex
+		case ast.ConstraintForeignKey:
+			ix.implied = true
+		default:
+			if keywords != "" {
+				ix.Kind = IndexKind(strings.ToLower(keywords))
+			}
+		}
+		if c.Option != nil {
+			ix.Comment, ix.Invisible = c.Option.Comment, c.Option.Visibility == ast.IndexVisibilityInvisible
+		}
+		for _, key := range c.Keys {
+			if key.Expr == nil {
+				ix.Parts = append(ix.Parts, IndexPart{Column: key.Column.Name.O, Prefix: max(key.Length, 0)})
+				continue
+			}
+			expr, err := normalExprOf(key.Expr)
+			if err != nil {
+				return err
+			}
+			ix.Parts = append(ix.Parts, IndexPart{Expr: expr})
+		}
+		a.added = append(a.added, ix)
+	}
+	return nil
+}
+
+func (a *alterer) alterIndexes(clauses []*ast.AlterTableSpec) error {
+	for _, clause := range clauses {
+		if err := a.alterIndex(clause); err != nil {
+			return err
+		}
+	}
+	names := Alteration{After: a.after, Origin: a.origin}.newNames(a.before)
+	for i := range a.after.Indexes {
+		a.carryParts(&a.after.Indexes[i], names)
+	}
+	a.after.Indexes = slices.DeleteFunc(a.after.Indexes, func(ix Index) bool { return len(ix.Parts) == 0 })
+	for _, ix := range a.added {
+		if err := a.fitParts(ix.Index); err != nil {
+			return err
+		}
+	}
+	for i, ix := range a.added {
+		if ix.ifNotExists && a.after.Index(cmp.Or(ix.Name, ix.Parts[0].Column)) >= 0 || ix.implied && a.served(i) {
+			continue
+		}
+		if at := a.after.Column(ix.Parts[0].Column); at >= 0 && a.after.Columns[at].Type.family() == spatialFamily &&
+			ix.Kind == PlainIndex && ix.Parts[0].Prefix == 0 && !a.defaults.MariaDB {
+			ix.Kind = SpatialIndex // as MySQL reads a plain index on a geometry
+		}
+		if ix.Name == "" {
+			ix.Name = a.freeIndexName(ix.Parts)
+		}
+		a.after.Indexes = append(a.after.Indexes, ix.Index)
+	}
+	a.after.Indexes = sortedIndexes(a.after.Indexes)
+	for i, ix := range a.after.Indexes {
+		if a.after.Index(ix.Name) != i {
+			return fmt.Errorf("the table already has an index %s", Quote(ix.Name))
+		}
+		if err := a.fitParts(ix); err != nil {
+			return err
+		}
+		for _, part := range ix.Parts {
+			if ix.Kind == PrimaryKey && part.Expr == "" {
+				a.after.Columns[a.after.Column(part.Column)].Nullable = false
+			}
+		}
+	}
+	return nil
+}
+
+// alterIndex changes an index in place. A dropped one is left without parts, so that positions hold.
+func (a *alterer) alterIndex(clause *ast.AlterTableSpec) error {
+	var written string
+	drop := func(ix *Index) { ix.Parts = nil }
+	change, optional := drop, clause.IfExists
+	switch clause.Tp {
+	case ast.AlterTableDropPrimaryKey:
+		written = primaryName
+	case ast.AlterTableDropIndex:
+		written = clause.Name
+	case ast.AlterTableDropCheck:
+		// DROP CONSTRAINT may name a key, a check or a foreign key.
+		written, optional = clause.Constraint.Name, true
+		change = func(ix *Index) {
+			if ix.Kind == PrimaryKey || ix.Kind == UniqueIndex {
+				drop(ix)
+			}
+		}
+	case ast.AlterTableRenameIndex:
+		written, change = clause.FromKey.O, func(ix *Index) { ix.Name = clause.ToKey.O }
+	case ast.AlterTableIndexInvisible:
+		written, change = clause.IndexName.O, func(ix *Index) { ix.Invisible = clause.Visibility == ast.IndexVisibilityInvisible }
+	default:
+		return nil
+	}
+	name, keywords := syntax.Unmask(written)
+	if at := a.before.Index(name); at >= 0 {
+		change(&a.after.Indexes[at])
+	} else if !optional && keywords == "" {
+		return fmt.Errorf("the table has no index %s", Quote(name))
+	}
+	return nil
+}
+
+// carryParts makes an existing index follow its columns. MySQL keeps the part of a dropped column
+// if the statement adds another of that name, and even keeps its length.
+func (a *alterer) carryParts(ix *Index, names map[string]string) {
+	var parts []IndexPart
+	for _, part := range ix.Parts {
+		name, survives := names[strings.ToLower(part.Column)]
+		switch at := a.after.Column(part.Column); {
+		case part.Expr != "":
+			part.Expr = renameIn(part.Expr, names)
+		case survives:
+			part.Column = name
+		case at < 0 || a.origin[at] != NewColumn:
+			continue
+		case part.Prefix == 0:
+			part.Prefix = a.before.Columns[a.before.Column(part.Column)].Type.keyLength()
+		}
+		parts = append(parts, part)
+	}
+	ix.Parts = parts
+}
+
+// fitParts spells each part as its column is spelled and drops a prefix that cuts nothing off.
+func (a *alterer) fitParts(ix Index) error {
+	for i := range ix.Parts {
+		part := &ix.Parts[i]
+		if part.Expr != "" {
+			continue
+		}
+		at := a.after.Column(part.Column)
+		if at < 0 {
+			return fmt.Errorf("the table has no column %s to index", Quote(part.Column))
+		}
+		c := a.after.Columns[at]
+		part.Column = c.Name
+		cuts := c.Type.family() == blobFamily || c.Type.family() == stringFamily && part.Prefix < c.Type.Length
+		if !cuts || ix.Kind == FulltextIndex {
+			part.Prefix = 0
+		} else if a.defaults.MariaDB && ix.Kind == PlainIndex && c.Type.family() == blobFamily && part.Prefix == 0 {
+			// MariaDB takes the longest prefix that it can, where MySQL refuses the index.
+			part.Prefix = min(int(min(c.Type.blobCapacity(), maxKeyBytes)), maxKeyBytes/charWidth(c.Collation))
+		}
+	}
+	return nil
+}
+
+// served reports whether another index makes that of a foreign key needless. Of two implied
+// indexes the longer stays, or else the later.
+func (a *alterer) served(implied int) bool {
+	parts := a.added[implied].Parts
+	serves := func(ix Index) bool {
+		return ix.Kind != FulltextIndex && len(ix.Parts) >= len(parts) && slices.Equal(ix.Parts[:len(parts)], parts)
+	}
+	for i, other := range a.added {
+		if serves(other.Index) && (!other.implied || len(other.Parts) > len(parts) || i > implied) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(a.after.Indexes, serves)
+}
+
+// freeIndexName returns the name that MySQL gives to an index without one.
+func (a *alterer) freeIndexName(parts []IndexPart) string {
+	base := parts[0].Column
+	if slices.ContainsFunc(parts, func(p IndexPart) bool { return p.Expr != "" }) {
+		base = "functional_index"
+	}
+	return freeName(base, func(name string) bool { return a.after.Index(name) >= 0 || strings.EqualFold(name, primaryName) })
+}
+
+// freeName returns the first of base, base_2, base_3 and so on that is not taken.
+func freeName(base string, taken func(string) bool) string {
+	name := base
+	for n := 2; taken(name); n++ {
+		name = fmt.Sprintf("%s_%d", base, n)
+	}
+	return name
+}

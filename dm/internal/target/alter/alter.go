@@ -1,0 +1,139 @@
+// Package alter turns an upstream ALTER TABLE into a step of its shard, as the task's filters see it.
+package alter
+
+import (
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/config/rules"
+	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+)
+
+// Change is what one or more ALTER TABLE statements do to a shard.
+type Change struct {
+	// Step follows every clause, filtered or not, because the rows that come after do.
+	Step merge.Step
+	// Text holds the statements with the target's name, for people to read.
+	Text []string
+	// Unmodelled holds, one to a statement, the unfiltered clauses that are not part of the step:
+	// partitioning, foreign keys, checks and storage options.
+	Unmodelled []string
+	// Freeing is like Unmodelled, but must reach the target before the step, which may drop a
+	// column or an index that these clauses' constraints use.
+	Freeing []string
+}
+
+// Reader reads the statements of one shard.
+type Reader struct {
+	Rules    *rules.Rules
+	Defaults schema.Defaults
+	// Shard is the table whose filters apply, whatever table the statements name.
+	Shard, Target schema.Name
+}
+
+// Read applies statements in order, as one change.
+func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change, error) {
+	change := Change{Step: merge.Step{Alteration: schema.Unchanged(before)}}
+	ignored, kept, filtered := part{Alteration: change.Step.Alteration}, part{Alteration: change.Step.Alteration}, false
+	for _, statement := range statements {
+		table := change.Step.After
+		next, err := statement.Alter(table, r.Defaults)
+		if err != nil {
+			return Change{}, err
+		}
+		change.Step.Alteration = change.Step.Then(next)
+		text, err := statement.SQL(to(r.Target, statement), nil)
+		if err != nil {
+			return Change{}, err
+		}
+		change.Text = append(change.Text, text)
+		dropped, rest, err := r.filter(&change, table, statement)
+		if err != nil {
+			return Change{}, err
+		}
+		if filtered = filtered || len(dropped) > 0; len(dropped) > 0 {
+			ignored.add(statement.Only(dropped), r.Defaults)
+		}
+		kept.add(statement.Only(rest), r.Defaults)
+	}
+	switch {
+	case !filtered:
+	case ignored.err == nil:
+		change.Step.Ignored = &ignored.Alteration
+	case kept.err == nil:
+		change.Step.Kept = &kept.Alteration
+	default:
+		return Change{}, dmerr.BadDDL.Wrap(ignored.err, "the filtered clauses of %s and the others depend on each other", change.Text[len(change.Text)-1]).
+			Fix("Change the filter, or pass the statement over with `dmctl binlog skip`.")
+	}
+	return change, nil
+}
+
+// filter sorts a statement's clauses into those that the filters drop and the rest, and notes
+// those to pass on as text.
+func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statement) (ignored, kept []ddl.Clause, err error) {
+	// A later statement may lift what an earlier one has added.
+	first := len(change.Unmodelled) == 0
+	for _, clause := range statement.Clauses {
+		alone := statement.Only([]ddl.Clause{clause})
+		text, err := alone.SQL(to(r.Shard, statement), nil)
+		if err != nil {
+			return nil, nil, err
+		}
+		if r.Rules.Ignores(r.Shard, append(clause.Events(table), statement.Events()...), text) {
+			ignored = append(ignored, clause)
+			continue
+		}
+		if kept = append(kept, clause); clause.Modelled || clause.DropsKey(table) {
+			continue
+		}
+		if text, err = alone.SQL(r.route(statement), nil); err != nil {
+			return nil, nil, err
+		}
+		if first && clause.Frees() {
+			change.Freeing = append(change.Freeing, text)
+		} else {
+			change.Unmodelled = append(change.Unmodelled, text)
+		}
+	}
+	return ignored, kept, nil
+}
+
+// part follows some clauses of each statement, until one depends on a clause that was left out.
+type part struct {
+	schema.Alteration
+	err error
+}
+
+func (p *part) add(statement ddl.Statement, defaults schema.Defaults) {
+	if p.err != nil {
+		return
+	}
+	var next schema.Alteration
+	if next, p.err = statement.Alter(p.After, defaults); p.err == nil {
+		p.Alteration = p.Then(next)
+	}
+}
+
+// to names the statement's own table differently.
+func to(name schema.Name, statement ddl.Statement) func(schema.Name) schema.Name {
+	return func(table schema.Name) schema.Name {
+		if table == statement.Table {
+			return name
+		}
+		return table
+	}
+}
+
+// route also routes the other tables that a clause names.
+func (r Reader) route(statement ddl.Statement) func(schema.Name) schema.Name {
+	return func(table schema.Name) schema.Name {
+		if table == statement.Table {
+			return r.Target
+		}
+		if routed, err := r.Rules.Route(table); err == nil {
+			return routed
+		}
+		return table
+	}
+}

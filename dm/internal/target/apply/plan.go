@@ -1,0 +1,193 @@
+package apply
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/sqltext"
+)
+
+// Table says where a shard's rows go.
+type Table struct {
+	Shard, Target schema.Name
+	// Source is the definition that the rows have. Actual is the target's, or nil if it is missing.
+	Source, Actual *schema.Table
+	// Columns maps a lower-case column of the shard to the target's column, or to "" to discard its
+	// values. Other columns go by name. One that the target lacks fits only while it is NULL
+	// and has no other default.
+	Columns map[string]string
+}
+
+// Plan is what is worked out once about writing one definition of a shard to one of the target.
+// It never changes, so it can be shared.
+type Plan struct {
+	table Table
+	// columns has an entry for each column of the source. written lists those that get a value.
+	columns, written []*column
+	// others are the columns that only the target has.
+	others []*schema.Column
+
+	// find is the key that finds a row; without one, all its values do. unique says that the target
+	// holds at most one row with that key.
+	find   []*column
+	unique bool
+	// keys are the sets of values on which the order of two changes depends.
+	keys []key
+	// signature is the same for two plans of a target if their keys can be compared.
+	signature string
+	// upsertKeys counts the target's unique keys, or is 0 if an upsert cannot stand for an update.
+	upsertKeys int
+	// fixed lists the columns that an update must leave alone to be written as an upsert.
+	fixed []*column
+
+	// The forms of the statements that take many rows.
+	insert, replace, upsert, remove form
+	// pinned holds the assignments that keep the target's own ON UPDATE columns as they are.
+	pinned string
+}
+
+// column is a column of the source and its place in the target.
+type column struct {
+	position int
+	source   *schema.Column
+	// target is nil if the values are discarded, or if the target lacks the column named missing.
+	target  *schema.Column
+	missing string
+	quoted  string
+	// converts says that the target might alter a value, so each is checked and put in its form.
+	converts bool
+	// literal is the column whose character set the values have once they are checked.
+	literal *schema.Column
+	charset string
+	// finds says that the old value is needed to find the row.
+	finds bool
+}
+
+var utf8Column = &schema.Column{Collation: "utf8mb4_bin"}
+
+// NewPlan returns the plan for the table.
+func NewPlan(t Table) *Plan {
+	p := &Plan{table: t}
+	if t.Actual != nil {
+		p.mapColumns()
+	} else {
+		for i := range t.Source.Columns {
+			p.columns = append(p.columns, &column{position: i, source: &t.Source.Columns[i]})
+		}
+		return p
+	}
+	p.chooseFind()
+	p.collectKeys()
+	p.writeForms()
+	return p
+}
+
+func (p *Plan) mapColumns() {
+	t := p.table
+	// A column that is mapped by exception takes its place from one that merely has the name.
+	claimed := map[string]bool{}
+	for from, to := range t.Columns {
+		if t.Source.Column(from) >= 0 {
+			claimed[strings.ToLower(to)] = true
+		}
+	}
+	for i := range t.Source.Columns {
+		c := &column{position: i, source: &t.Source.Columns[i], literal: &t.Source.Columns[i]}
+		p.columns = append(p.columns, c)
+		lower := strings.ToLower(c.source.Name)
+		name, excepted := t.Columns[lower]
+		if !excepted {
+			name = c.source.Name
+		}
+		at := t.Actual.Column(name)
+		if at < 0 || !excepted && claimed[lower] {
+			c.missing = name
+			continue
+		}
+		c.target = &t.Actual.Columns[at]
+		c.quoted = schema.Quote(c.target.Name)
+		if c.converts = familyOf(c.source) != familyOf(c.target) || !schema.Holds(*c.target, *c.source); c.converts {
+			c.literal = utf8Column
+		}
+		c.charset = sqltext.Charset(c.literal)
+		if c.target.Generated == "" {
+			p.written = append(p.written, c)
+		}
+	}
+	for i := range t.Actual.Columns {
+		if other := &t.Actual.Columns[i]; other.Generated == "" && p.byTarget(other.Name) == nil {
+			p.others = append(p.others, other)
+		}
+	}
+}
+
+// byTarget returns the column that is mapped to the target's column of that name, or nil.
+func (p *Plan) byTarget(name string) *column {
+	for _, c := range p.columns {
+		if c.target != nil && strings.EqualFold(c.target.Name, name) {
+			return c
+		}
+	}
+	return nil
+}
+
+// bySource returns the source's column of that name if it is mapped, or nil.
+func (p *Plan) bySource(name string) *column {
+	if at := p.table.Source.Column(name); at >= 0 && p.columns[at].target != nil {
+		return p.columns[at]
+	}
+	return nil
+}
+
+// identities returns the columns of each key that has a value for every row of the shard.
+func identities(t *schema.Table, lookup func(string) *column) [][]*column {
+	var all [][]*column
+	for _, index := range t.Keys() {
+		var columns []*column
+		for _, part := range index.Parts {
+			if c := lookup(part.Column); c != nil && !c.source.Nullable {
+				columns = append(columns, c)
+			}
+		}
+		if len(columns) == len(index.Parts) {
+			all = append(all, columns)
+		}
+	}
+	return all
+}
+
+func (p *Plan) chooseFind() {
+	own, enforced := identities(p.table.Source, p.bySource), identities(p.table.Actual, p.byTarget)
+	if len(own) > 0 {
+		p.find = own[0]
+	}
+	// The shortest union of a key of the shard and a key of the target can be no other row's.
+	for _, theirs := range enforced {
+		if len(own) == 0 {
+			own = append(own, theirs)
+		}
+		for _, ours := range own {
+			both := slices.Clone(theirs)
+			for _, c := range ours {
+				if !slices.Contains(both, c) {
+					both = append(both, c)
+				}
+			}
+			if !p.unique || len(both) < len(p.find) {
+				p.find, p.unique = both, true
+			}
+		}
+	}
+	for _, c := range p.identity() {
+		c.finds = true
+	}
+}
+
+// identity returns the columns whose values tell one row of the shard from another.
+func (p *Plan) identity() []*column {
+	if p.find == nil {
+		return p.written
+	}
+	return p.find
+}

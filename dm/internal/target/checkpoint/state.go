@@ -1,0 +1,94 @@
+// Package checkpoint stores, on the target, how far a source has been applied.
+//
+// The exact state lives in a versioned table of our own. Stock DM's checkpoint table is kept beside
+// it as a safe lower bound, so that a stock worker can take over, and is read when we take over.
+package checkpoint
+
+import (
+	"time"
+
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+)
+
+// Source is the part of the state that concerns the whole source. Its JSON is a stored format.
+type Source struct {
+	// Server identifies the upstream server that the positions are of.
+	Server string `json:"server"`
+	// Head is how far the binlog has been applied for every shard without a cursor of its own.
+	Head Cursor `json:"head"`
+	// Databases holds each database's collation, which its new tables inherit.
+	Databases map[string]string `json:"databases,omitempty"`
+	// SafeUntil is the end of the stretch that a stock worker may have applied without a record.
+	SafeUntil binlog.Point `json:"safe-until,omitzero"`
+	// Started is the --start-time that has been honoured.
+	Started string `json:"started,omitempty"`
+	// Repairs holds the operator's changes to binlog statements, by position.
+	Repairs map[string]Repair `json:"repairs,omitempty"`
+}
+
+// Cursor is a place in the binlog from which to go on.
+type Cursor struct {
+	// From is the start of the transaction, where reading begins.
+	From binlog.Location `json:"from"`
+	// Next is the first point that has not been dealt with.
+	Next binlog.Point `json:"next"`
+}
+
+// At returns the cursor that stands at a boundary.
+func At(location binlog.Location) Cursor { return Cursor{From: location, Next: location.Point()} }
+
+// Shard is the state of one upstream table. Its JSON is a stored format.
+type Shard struct {
+	// Table is the schema at the shard's cursor, or nil where the table does not exist.
+	Table *schema.Table `json:"table,omitempty"`
+	// Cursor is set while the shard is not level with the source's head.
+	Cursor *Cursor `json:"cursor,omitempty"`
+	// Applied lists the rows past the cursor that the target has already.
+	Applied []binlog.Point `json:"applied,omitempty"`
+	// Passed is the position of the last DDL before the cursor.
+	Passed string `json:"passed,omitempty"`
+	// Ghosts holds the ALTERs that an online schema change has run on its copy of the table, by the copy's name.
+	Ghosts map[string][]string `json:"ghosts,omitempty"`
+	// Likes holds, by position, what a CREATE TABLE … LIKE past the cursor copied at the time.
+	Likes map[string]*schema.Table `json:"likes,omitempty"`
+	// Stopped is the shard's latest stop. It is stored only while the cursor stands there.
+	Stopped Stop `json:"stopped,omitzero"`
+	// StockEnd is how far a stock worker had applied the shard: Txn holds the end of its last event.
+	StockEnd binlog.Point `json:"stock-end,omitzero"`
+}
+
+// Stop is where and when a shard was stopped.
+type Stop struct {
+	At    binlog.Point `json:"at"`
+	Since time.Time    `json:"since"`
+	// Position is the event there, as file:offset. OneRow is set if a single row of it is the cause.
+	Position string `json:"position"`
+	OneRow   bool   `json:"one-row,omitempty"`
+	// Logged is when the source ran the event there, in Unix seconds, or 0.
+	Logged uint32 `json:"logged,omitempty"`
+}
+
+// RepairKind is what an operator does about a binlog statement.
+type RepairKind string
+
+// The kinds of repair.
+const (
+	Skip    RepairKind = "skip"
+	Replace RepairKind = "replace"
+	Inject  RepairKind = "inject"
+)
+
+// Repair is an operator's change to the event at one position.
+type Repair struct {
+	Kind RepairKind `json:"kind"`
+	SQL  []string   `json:"sql,omitempty"`
+	// From is the part of a statement about several tables at which the SQL comes in. Those before it have run.
+	From uint32 `json:"from,omitempty"`
+}
+
+// State is all that is stored of one source.
+type State struct {
+	Source Source
+	Shards map[schema.Name]*Shard
+}
