@@ -79,6 +79,11 @@ func TestSummary(t *testing.T) {
 	summary := summarise(statusOf(syncing(sync)))[0]
 	require.Equal(t, []string{"shard9: detected", "and 990 more"}, summary.HeldShards[9:])
 	require.Contains(t, summary.Hint, "explain")
+
+	diverged := &pb.DivergedTable{Source: "s0", Database: "d", Table: "tb", Reason: "rows were converted"}
+	summary = summarise(statusOf(syncing(&pb.SyncStatus{DivergedTables: []*pb.DivergedTable{diverged}})))[0]
+	require.Equal(t, []string{"s0-`d`.`tb`: rows were converted"}, summary.DivergedTables)
+	require.Contains(t, summary.Hint, "may hold wrong rows")
 }
 
 func TestAnyRefusalFails(t *testing.T) {

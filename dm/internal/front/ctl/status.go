@@ -4,14 +4,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
-// heldShardsShown keeps the summary short when a whole fleet of shards is held.
-const heldShardsShown = 10
+// tablesShown keeps the summary short when a whole fleet of shards is in trouble.
+const tablesShown = 10
 
 func (a *app) queryStatus() *cobra.Command {
 	var more bool
@@ -58,10 +60,11 @@ type taskSummary struct {
 	Sources []string `json:"sources"`
 
 	// A task that retries, or whose binlog is about to expire, is Running too.
-	Retrying   []string `json:"retrying,omitempty"`
-	Warnings   []string `json:"warnings,omitempty"`
-	HeldShards []string `json:"heldShards,omitempty"`
-	Hint       string   `json:"hint,omitempty"`
+	Retrying       []string `json:"retrying,omitempty"`
+	Warnings       []string `json:"warnings,omitempty"`
+	HeldShards     []string `json:"heldShards,omitempty"`
+	DivergedTables []string `json:"divergedTables,omitempty"`
+	Hint           string   `json:"hint,omitempty"`
 }
 
 func summarise(status *pb.QueryStatusListResponse) []taskSummary {
@@ -80,16 +83,30 @@ func summarise(status *pb.QueryStatusListResponse) []taskSummary {
 			for _, held := range s.GetSync().GetHeldShards() {
 				summary.HeldShards = append(summary.HeldShards, fmt.Sprintf("%s: %s", held.Shard, held.Stage))
 			}
+			for _, table := range s.GetSync().GetDivergedTables() {
+				name := schema.Name{Schema: table.Database, Table: table.Table}
+				summary.DivergedTables = append(summary.DivergedTables, fmt.Sprintf("%s-%s: %s", table.Source, name, table.Reason))
+			}
 		}
-		if left := len(summary.HeldShards) - heldShardsShown; left > 0 {
-			summary.HeldShards = append(summary.HeldShards[:heldShardsShown], fmt.Sprintf("and %d more", left))
-		}
+		summary.HeldShards, summary.DivergedTables = firstFew(summary.HeldShards), firstFew(summary.DivergedTables)
+		var hints []string
 		if len(summary.HeldShards) > 0 {
-			summary.Hint = fmt.Sprintf("The held shards' rows do not flow. `query-status %s` and `shard-ddl-lock explain` give the way out.", name)
+			hints = append(hints, fmt.Sprintf("The held shards' rows do not flow. `query-status %s` and `shard-ddl-lock explain` give the way out.", name))
 		}
+		if len(summary.DivergedTables) > 0 {
+			hints = append(hints, fmt.Sprintf("The targets of the diverged tables may hold wrong rows. `query-status %s` gives the repair.", name))
+		}
+		summary.Hint = strings.Join(hints, " ")
 		summaries = append(summaries, summary)
 	}
 	return summaries
+}
+
+func firstFew(lines []string) []string {
+	if left := len(lines) - tablesShown; left > 0 {
+		return append(lines[:tablesShown], fmt.Sprintf("and %d more", left))
+	}
+	return lines
 }
 
 // overallStage is what most needs attention among a task's subtasks: an error, then a pause.
