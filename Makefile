@@ -8,7 +8,7 @@ RELEASE   = shardmerge-dm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' ./dm ./internal ./tests)))
 
 .PHONY: build test unit integration upstreams stock race chaos bench lint demo generate dist clean
-.PHONY: setup mysqld pt-osc $(PROGRAMS:%=bin/%)
+.PHONY: setup mysqld mysqlds pt-osc $(PROGRAMS:%=bin/%)
 .NOTPARALLEL:
 
 build: $(PROGRAMS:%=bin/%) bin/tidb-server
@@ -21,11 +21,15 @@ bin/tidb-server: tools/go.mod tools/go.sum
 	go build -C tools -ldflags=-checklinkname=0 -o ../$@ github.com/pingcap/tidb/cmd/tidb-server
 	@touch $@
 
-setup: mysqld pt-osc
+setup: mysqld mysqlds pt-osc
 	@scripts/setup.sh golangci-lint
 
 mysqld:
 	@scripts/setup.sh mysqld
+
+# Every supported upstream release.
+mysqlds:
+	@scripts/setup.sh other-mysqlds
 
 pt-osc:
 	@scripts/setup.sh pt-online-schema-change
@@ -36,10 +40,10 @@ unit:
 	go test -timeout 15m $(TESTFLAGS) ./...
 
 # Results depend on programs that `go test` does not see, so they are never cached.
-integration: build mysqld pt-osc
+integration: build mysqld mysqlds pt-osc
 	go test -tags integration -count=1 -timeout 40m $(TESTFLAGS) $(INTEGRATION)
 
-# One task's life on MySQL 8.4 and MariaDB as well.
+# One task's life on every supported upstream release.
 upstreams: build mysqld
 	others=$${OTHER_MYSQLDS:-$$(scripts/setup.sh other-mysqlds)} && OTHER_MYSQLDS=$$others \
 		go test -tags integration -count=1 -run TestUpstreams $(TESTFLAGS) ./tests/tasks

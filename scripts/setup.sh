@@ -1,11 +1,10 @@
 #!/bin/sh
 # Finds a program that the tests need, installs it if there is none, and prints its path.
 # Usage: setup.sh mysqld|other-mysqlds|pt-online-schema-change|golangci-lint
-# other-mysqlds prints MySQL 8.4 and MariaDB, as a value for $OTHER_MYSQLDS.
+# other-mysqlds installs every release that internal/testdb names, and prints all but 8.0.33 as a value for $OTHER_MYSQLDS.
 set -eu
 
 mysql_version=8.0.33
-newer_mysql_version=8.4.2
 lint_version=2.12.2
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 
@@ -73,12 +72,16 @@ mysqld)
 		"or install micromamba and run this again, or set MYSQLD to a server's path."
 	;;
 other-mysqlds)
-	mysql=$tools/mysql84/bin/mysqld mariadb=$tools/mariadb/usr/sbin/mariadbd
-	[ -x "$mysql" ] || from_conda mysql84 "mysql-server=$newer_mysql_version" ||
-		fail "no MySQL 8.4. Install micromamba and run this again, or set OTHER_MYSQLDS to servers' paths, with colons between."
-	[ -x "$mariadb" ] || unpack_mariadb ||
-		fail "no MariaDB. Run apt-get update and try again, or set OTHER_MYSQLDS to servers' paths, with colons between."
-	echo "$mysql:$mariadb"
+	for release in mysql57:mysql=5.7 mysql8020:mysql-server=8.0.20 "mysql:mysql-server=$mysql_version" \
+		mysql84:mysql-server=8.4.2 mysql9:mysql-server=9.6.0; do
+		folder=${release%%:*} package=${release#*:}
+		[ -x "$tools/$folder/bin/mysqld" ] || from_conda "$folder" "$package" ||
+			fail "no $package. Install micromamba and run this again, or put that server at $tools/$folder/bin/mysqld."
+		[ "$folder" = mysql ] || printf %s: "$tools/$folder/bin/mysqld"
+	done
+	mariadb=$tools/mariadb/usr/sbin/mariadbd
+	[ -x "$mariadb" ] || unpack_mariadb || fail "no MariaDB. Run apt-get update and try again, or put one at $mariadb."
+	echo "$mariadb"
 	;;
 pt-online-schema-change)
 	first "${PT_OSC:-pt-online-schema-change}" && exit

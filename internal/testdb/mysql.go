@@ -2,6 +2,7 @@ package testdb
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,10 +29,10 @@ var (
 	mariaDBSettings = []string{"--innodb-log-file-size=32M", "--innodb-doublewrite=0"}
 )
 
-// StartMySQL starts MySQL 8 or MariaDB with a row-format binlog. The program is Options.Binary,
-// else $MYSQLD, else mysqld or mariadbd on PATH, else the one that `make setup` put in .tools/.
+// StartMySQL starts MySQL or MariaDB with a row-format binlog. The program is that of Options.Release, else
+// Options.Binary, else $MYSQLD, else mysqld or mariadbd on PATH, else the one that `make setup` put in .tools/.
 func StartMySQL(ctx context.Context, options Options) (*Server, error) {
-	program, err := findMySQL(ctx, options.Binary)
+	program, err := findMySQL(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -46,8 +47,10 @@ func StartMySQL(ctx context.Context, options Options) (*Server, error) {
 			"--datadir="+s.path("data"), "--tmpdir="+s.dir, "--socket="+s.path("sock"), "--pid-file="+s.path("pid"),
 			"--bind-address="+s.Host, "--port="+strconv.Itoa(s.Port), "--server-id="+strconv.Itoa(s.Port),
 			"--log-bin=binlog", "--binlog-format=ROW")
-		if options.GTID && !program.mariaDB {
-			args = append(args, "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
+		if !program.mariaDB {
+			// MySQL 9 has them on unless told otherwise.
+			mode := map[bool]string{false: "OFF", true: "ON"}[options.GTID]
+			args = append(args, "--gtid-mode="+mode, "--enforce-gtid-consistency="+mode)
 		}
 		s.spec.Path, s.spec.Args = program.path, append(args, options.Args...)
 		return nil
@@ -59,9 +62,12 @@ type mysqld struct {
 	mariaDB bool
 }
 
-func findMySQL(ctx context.Context, named string) (mysqld, error) {
-	if named == "" {
-		named = os.Getenv("MYSQLD")
+func findMySQL(ctx context.Context, options Options) (_ mysqld, err error) {
+	named := cmp.Or(options.Binary, os.Getenv("MYSQLD"))
+	if options.Release != "" {
+		if named, err = options.Release.program(); err != nil {
+			return mysqld{}, err
+		}
 	}
 	candidates := []string{named}
 	if named == "" {

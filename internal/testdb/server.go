@@ -20,9 +20,10 @@ const startPatience = 4 * time.Minute
 
 // Options configures a server.
 type Options struct {
-	GTID   bool     // MySQL only; MariaDB always has GTIDs
-	Args   []string // appended to the command line, where they override the defaults
-	Binary string   // the server program, in place of the one that would be found
+	GTID    bool     // MySQL only; MariaDB always has GTIDs
+	Args    []string // appended to the command line, where they override the defaults
+	Binary  string   // the server program, in place of the one that would be found
+	Release Release  // MySQL only; it takes precedence over Binary
 }
 
 // Server is a running database server. Its user root has no password.

@@ -82,14 +82,22 @@ type Subtask struct {
 		SecondsBehindMaster int64 `json:",string"`
 		SyncerBinlog        string
 		HeldShards          []HeldShard
+		DivergedTables      []DivergedTable
 		Warnings            []string
 	}
 }
 
 // HeldShard is a shard whose rows do not flow. Only our master and dmctl report them.
 type HeldShard struct {
+	Database, Table                                            string
 	Shard, Stage, Since, Position, WaitingFor, Reason, Warning string
 	DDLs, Differences, Commands                                []string
+}
+
+// DivergedTable is a table whose rows flow, but may differ from the upstream's.
+type DivergedTable struct {
+	Database, Table, Reason string
+	Commands                []string
 }
 
 // Status returns the task's subtasks. It leaves failure to the caller, who may be polling.
