@@ -119,19 +119,27 @@ func forward(ctx context.Context, moved <-chan struct{}, call func(context.Conte
 	return err
 }
 
-// VerifyTask is the one streaming call, which route does not see.
-func (s *server) VerifyTask(request *pb.VerifyTaskRequest, stream pb.Master_VerifyTaskServer) error {
+// routeStream is route for a streaming call, which an interceptor cannot forward. call opens the
+// stream on another master, action runs it on this one, and refused makes its last reply if that fails.
+func routeStream[Request, Reply any, Replies interface{ Recv() (Reply, error) }](s *server, request Request,
+	stream interface {
+		Context() context.Context
+		Send(Reply) error
+	},
+	call func(pb.MasterClient, context.Context, Request, ...grpc.CallOption) (Replies, error),
+	action func(context.Context) error, refused func(msg string) Reply,
+) error {
 	here := func(ctx context.Context) error {
-		err := s.verifyTask(ctx, request, stream.Send)
+		err := action(ctx)
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		return stream.Send(&pb.VerifyTaskResponse{Msg: refusal(err), Done: true})
+		return stream.Send(refused(refusal(err)))
 	}
 	there := func(ctx context.Context, leader *grpc.ClientConn) error {
-		replies, err := pb.NewMasterClient(leader).VerifyTask(ctx, request)
+		replies, err := call(pb.NewMasterClient(leader), ctx, request)
 		for err == nil {
-			var reply *pb.VerifyTaskResponse
+			var reply Reply
 			if reply, err = replies.Recv(); errors.Is(err, io.EOF) {
 				return nil
 			} else if err == nil {

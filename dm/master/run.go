@@ -64,7 +64,7 @@ func Run(ctx context.Context, cfg *config.Master, logger *zap.Logger) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	s := &server{
-		cfg: cfg, logger: logger, etcd: cli, peers: rpc.NewPool(clientTLS), fail: fail,
+		cfg: cfg, logger: logger, peers: rpc.NewPool(clientTLS), fail: fail,
 		election: election.New(cli, store.Candidate{Name: cfg.Name, Addr: cfg.AdvertiseAddr}, logger),
 	}
 	defer s.peers.Close()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync/atomic"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
@@ -13,18 +12,19 @@ import (
 	"github.com/shardmerge/dm/dm/internal/cluster/election"
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/control"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
-// server is the Master service. Its methods run on the leader, in a context that route has tied to
-// the term. They answer a refusal with result false and the reason, never with a gRPC error.
+// server is the Master service: it translates each call into an action of package control. Its
+// methods run on the leader, in a context that route has tied to the term. They answer a refusal
+// with result false and the reason, never with a gRPC error.
 type server struct {
 	pb.UnimplementedMasterServer
 
 	cfg      *config.Master
 	logger   *zap.Logger
-	etcd     *clientv3.Client
 	election *election.Election
 	// peers holds the connections to workers and to other masters.
 	peers   *rpc.Pool
@@ -37,7 +37,7 @@ type server struct {
 
 // refusal renders an error for a reply's msg.
 func refusal(err error) string {
-	if !errors.As(err, new(*dmerr.Error)) {
+	if !errors.As(err, new(*dmerr.Error)) && !errors.As(err, new(control.WorkerRefusal)) {
 		err = dmerr.From(err)
 	}
 	return unit.Text(err.Error())
@@ -51,12 +51,20 @@ func outcome(text string, err error) (bool, string) {
 	return true, unit.Text(text)
 }
 
+func sourceReplies(results []control.SourceResult) []*pb.CommonWorkerResponse {
+	replies := make([]*pb.CommonWorkerResponse, len(results))
+	for i, result := range results {
+		replies[i] = &pb.CommonWorkerResponse{Source: result.Source, Worker: result.Worker}
+		replies[i].Result, replies[i].Msg = outcome(result.Text, result.Err)
+	}
+	return replies
+}
+
 // UnlockDDLLock rules on the shards that a lock holds. The coordinator gets the whole request: with
 // ForceRemove it releases every held shard, and needs no source, database or table.
 func (s *server) UnlockDDLLock(ctx context.Context, request *pb.UnlockDDLLockRequest) (*pb.UnlockDDLLockResponse, error) {
 	reply := &pb.UnlockDDLLockResponse{}
-	reply.Result, reply.Msg = outcome(termOf(ctx).optimist.UnlockLock(ctx, request))
-	s.logger.Info("unlock", zap.Stringer("request", request), zap.Bool("result", reply.Result), zap.String("msg", reply.Msg))
+	reply.Result, reply.Msg = outcome(actions(ctx).UnlockLock(ctx, request))
 	return reply, nil
 }
 
@@ -67,7 +75,7 @@ func (s *server) RuleDDLLock(ctx context.Context, request *pb.UnlockDDLLockReque
 
 // ShowDDLLocks lists the locks of a task, or of all tasks.
 func (s *server) ShowDDLLocks(ctx context.Context, request *pb.ShowDDLLocksRequest) (*pb.ShowDDLLocksResponse, error) {
-	locks, err := termOf(ctx).optimist.ShowLocks(ctx, request.Task, request.Sources)
+	locks, err := actions(ctx).Locks(ctx, control.Selection{Task: request.Task, Sources: request.Sources})
 	reply := &pb.ShowDDLLocksResponse{Locks: locks}
 	if reply.Result, reply.Msg = outcome("", err); err == nil && len(locks) == 0 {
 		reply.Msg = "no DDL lock exists" // Scripts written for stock DM match on this.
@@ -77,7 +85,7 @@ func (s *server) ShowDDLLocks(ctx context.Context, request *pb.ShowDDLLocksReque
 
 // ExplainDDLLock says why shards are held, and what each way out would do.
 func (s *server) ExplainDDLLock(ctx context.Context, request *pb.LockReportRequest) (*pb.LockReportResponse, error) {
-	text, err := termOf(ctx).optimist.Explain(ctx, request.ID)
+	text, err := actions(ctx).ExplainLock(ctx, request.ID)
 	reply := &pb.LockReportResponse{Text: unit.Text(text)}
 	reply.Result, reply.Msg = outcome("", err)
 	return reply, nil
@@ -85,7 +93,7 @@ func (s *server) ExplainDDLLock(ctx context.Context, request *pb.LockReportReque
 
 // DDLLockHistory lists past rulings.
 func (s *server) DDLLockHistory(ctx context.Context, request *pb.LockReportRequest) (*pb.DDLLockHistoryResponse, error) {
-	rulings, err := termOf(ctx).optimist.History(ctx, request.ID)
+	rulings, err := actions(ctx).LockHistory(ctx, request.ID)
 	reply := &pb.DDLLockHistoryResponse{Rulings: rulings}
 	reply.Result, reply.Msg = outcome("", err)
 	return reply, nil
@@ -93,7 +101,7 @@ func (s *server) DDLLockHistory(ctx context.Context, request *pb.LockReportReque
 
 // CheckDDL says what would happen if shards ran a DDL now.
 func (s *server) CheckDDL(ctx context.Context, request *pb.CheckDDLRequest) (*pb.CheckDDLResponse, error) {
-	verdicts, err := termOf(ctx).optimist.CheckDDL(ctx, request.Task, request.Sources, request.Sql)
+	verdicts, err := actions(ctx).CheckDDL(ctx, control.Selection{Task: request.Task, Sources: request.Sources}, request.Sql)
 	reply := &pb.CheckDDLResponse{Verdicts: verdicts}
 	reply.Result, reply.Msg = outcome("", err)
 	return reply, nil

@@ -2,30 +2,22 @@ package master
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"sync"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
-	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
-	"github.com/shardmerge/dm/dm/master/shardddl"
+	"github.com/shardmerge/dm/dm/internal/control"
 )
 
 // term is what exists only while this master leads.
 type term struct {
-	ctx       context.Context
-	store     store.Fenced
-	scheduler *scheduler.Scheduler
-	optimist  *shardddl.Optimist
-	// starting keeps one start-task from dropping the checkpoint of a task that another is starting.
-	starting sync.Mutex
+	ctx     context.Context
+	actions *control.Service
 }
 
 type termKey struct{}
 
-// termOf returns the term in which route has accepted a call.
-func termOf(ctx context.Context) *term { return ctx.Value(termKey{}).(*term) }
+// actions returns those of the term in which route has accepted a call.
+func actions(ctx context.Context) *control.Service { return ctx.Value(termKey{}).(*term).actions }
 
 // enter returns the context for a call, which ends with the term at the latest.
 func (t *term) enter(ctx context.Context) (context.Context, func()) {
@@ -47,25 +39,15 @@ func (s *server) lead(ctx context.Context, fenced store.Fenced) error {
 	}
 	scope := s.metrics.Open(nil)
 	defer scope.Close()
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	t := &term{
-		ctx:       ctx,
-		store:     fenced,
-		scheduler: scheduler.New(fenced, s.logger),
-		optimist:  shardddl.NewOptimist(shardddl.Options{Store: fenced, Logger: s.logger, Metrics: scope, Status: s.subtaskStatus}),
-	}
-	var parts sync.WaitGroup
-	for name, run := range map[string]func(context.Context) error{"scheduler": t.scheduler.Run, "shard DDL coordinator": t.optimist.Run} {
-		parts.Go(func() { end(errors.Join(fmt.Errorf("the %s stopped", name), run(ctx))) })
-	}
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	t := &term{ctx: ctx, actions: control.New(control.Options{Config: s.cfg, Store: fenced, Peers: s.peers, Logger: s.logger, Metrics: scope})}
 	s.term.Store(t)
 	s.logger.Info("leading the cluster")
-	<-ctx.Done()
+	err := t.actions.Run(ctx)
 	s.term.Store(nil)
-	parts.Wait()
 	s.logger.Info("no longer leading the cluster")
-	return context.Cause(ctx)
+	return err
 }
 
 func (s *server) isLeader() float64 {

@@ -2,6 +2,7 @@ package testcluster
 
 import (
 	"context"
+	"sync"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -27,6 +28,8 @@ type Run struct {
 	Ended chan struct{}
 	// Last is the result of checking the unit's fence as the call was interrupted.
 	Last error
+	// Busy keeps an interrupted call from returning for as long as the test holds it.
+	Busy sync.Mutex
 }
 
 func (w *Worker) newUnit(env unit.Env) unit.Unit {
@@ -52,6 +55,8 @@ func (u *Unit) Run(ctx context.Context) error {
 	case err := <-run.Result:
 		return err
 	case <-ctx.Done():
+		run.Busy.Lock()
+		defer run.Busy.Unlock()
 		flush, cancel := context.WithTimeout(context.Background(), flushTimeout)
 		defer cancel()
 		run.Last = u.Store.Check(flush)

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -230,4 +232,12 @@ func Receive[T any](t testing.TB, values <-chan T) (value T) {
 func Eventually(t testing.TB, check func(*assert.CollectT)) {
 	t.Helper()
 	require.EventuallyWithT(t, check, patience, 10*time.Millisecond)
+}
+
+// File returns the path of a new file that holds the text.
+func File(t testing.TB, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
 }

@@ -26,6 +26,8 @@ var (
 	CheckFailed  = Kind{90005, "task-check", "internal", "medium"}
 	StoredState  = Kind{90006, "ha", "internal", "high"}
 	WorkerDown   = Kind{90007, "scheduler", "internal", "medium"}
+	Overtaken    = Kind{90008, "scheduler", "internal", "low"}
+	Panic        = Kind{90009, "not-set", "internal", "high"}
 
 	Upstream       = Kind{90010, "database", "upstream", "high"}
 	Binlog         = Kind{90011, "binlog-op", "upstream", "high"}

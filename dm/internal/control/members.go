@@ -1,0 +1,115 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
+	"github.com/shardmerge/dm/dm/pb"
+)
+
+// probeTimeout is how long a member gets to show that it is alive.
+const probeTimeout = time.Second
+
+// Names picks members by name. An empty one picks all.
+type Names []string
+
+func (n Names) has(name string) bool { return len(n) == 0 || slices.Contains(n, name) }
+
+// Master is a member of the cluster's etcd.
+type Master struct {
+	*etcdserverpb.Member
+	Alive bool
+}
+
+// RegisterWorker records a worker.
+func (s *Service) RegisterWorker(ctx context.Context, worker store.Worker) error {
+	if worker.Name == "" || worker.Addr == "" {
+		return dmerr.BadRequest.New("a worker needs a name and an address").Fix("Set --name and --advertise-addr.")
+	}
+	cluster, err := s.scheduler.Load(ctx)
+	if err != nil {
+		return err
+	}
+	var silent string
+	if known := cluster.Worker(worker.Name); known != nil && known.Online && known.Addr != worker.Addr {
+		if _, err := s.askWorkerConfig(ctx, known, probeTimeout); err != nil {
+			silent = known.Addr
+		}
+	}
+	return s.scheduler.Register(ctx, worker, silent)
+}
+
+// Leader returns the leading master, or nothing if names does not pick it.
+func (s *Service) Leader(names Names) store.Candidate {
+	if !names.has(s.cfg.Name) {
+		return store.Candidate{}
+	}
+	return store.Candidate{Name: s.cfg.Name, Addr: s.cfg.AdvertiseAddr}
+}
+
+// Masters lists masters by name, and asks each whether it is alive.
+func (s *Service) Masters(ctx context.Context, names Names) ([]Master, error) {
+	members, err := s.etcdMembers(ctx, names)
+	return each(members, func(member *etcdserverpb.Member) Master {
+		_, err := s.askMasterConfig(ctx, member, probeTimeout)
+		return Master{Member: member, Alive: err == nil}
+	}), err
+}
+
+// Workers lists workers by name.
+func (s *Service) Workers(ctx context.Context, names Names) ([]*scheduler.Worker, error) {
+	cluster, err := s.scheduler.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(cluster.Workers, func(w *scheduler.Worker) bool { return !names.has(w.Name) }), nil
+}
+
+func noMaster(name string) error {
+	return dmerr.BadRequest.New("there is no master %q", name).Fix("List them with `list-member --master`.")
+}
+
+func (s *Service) etcdMembers(ctx context.Context, names Names) ([]*etcdserverpb.Member, error) {
+	listed, err := s.etcd.MemberList(ctx)
+	if err != nil {
+		return nil, err
+	}
+	masters := slices.DeleteFunc(listed.Members, func(m *etcdserverpb.Member) bool { return !names.has(m.Name) })
+	slices.SortFunc(masters, func(a, b *etcdserverpb.Member) int { return cmp.Compare(a.Name, b.Name) })
+	return masters, nil
+}
+
+func (s *Service) askMasterConfig(ctx context.Context, member *etcdserverpb.Member, timeout time.Duration) (string, error) {
+	if member.Name == s.cfg.Name {
+		return s.cfg.MaskedTOML()
+	}
+	if len(member.ClientURLs) == 0 {
+		return "", errors.New("the master has never started")
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, _, err := s.peers.Conn(ctx, member.ClientURLs[0])
+	if err != nil {
+		return "", err
+	}
+	reply, err := pb.NewMasterClient(conn).GetMasterCfg(ctx, &pb.GetMasterCfgRequest{})
+	if err != nil {
+		return "", dmerr.NoLeader.Wrap(err, "master %q does not answer", member.Name).Fix("Check that it is running.")
+	}
+	return reply.Cfg, nil
+}
+
+func (s *Service) askWorkerConfig(ctx context.Context, worker *scheduler.Worker, timeout time.Duration) (string, error) {
+	reply, err := callWorker(ctx, s.peers, worker, timeout, func(ctx context.Context, client pb.WorkerClient) (*pb.GetWorkerCfgResponse, error) {
+		return client.GetWorkerCfg(ctx, &pb.GetWorkerCfgRequest{})
+	})
+	return reply.GetCfg(), err
+}
