@@ -27,10 +27,7 @@ func (c *coordinator) startPlan(l *lock) {
 		s.revoked = s.revoked || plan.Revokes
 	}
 	log := c.Logger.With(zap.String("lock", l.ID()))
-	statements := make([]journal.Statement, len(plan.Statements))
-	for i, statement := range plan.Statements {
-		statements[i] = journal.Statement{SQL: statement.SQL, Touches: []schema.Name{table}}
-	}
+	statements := journal.Altering(table, plan.Statements)
 	c.spawn(ctx, func() func() error {
 		var refusal *journal.Refusal
 		var actual *schema.Table

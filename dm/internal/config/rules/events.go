@@ -70,18 +70,19 @@ func compileFilter(rule config.FilterRule) (*eventFilter, error) {
 // event goes by, and may be empty for a statement that has none; sql is empty for rows.
 //
 // An event must get past every filter whose patterns match its table. Ignore drops it if either
-// its name or its text is listed; Do drops it unless both are.
-func (r *Rules) Ignores(name schema.Name, events []string, sql string) bool {
+// its name or a spelling of its text is listed; Do drops it unless both are.
+func (r *Rules) Ignores(name schema.Name, events []string, spellings ...string) bool {
 	if r.filters == nil {
 		return false
 	}
 	if !r.caseSensitive {
 		name = schema.Name{Schema: strings.ToLower(name.Schema), Table: strings.ToLower(name.Table)}
 	}
+	spellings = slices.DeleteFunc(slices.Clone(spellings), func(sql string) bool { return sql == "" })
 	return slices.ContainsFunc(r.filters.Match(name.Schema, name.Table), func(match any) bool {
 		f := match.(*eventFilter)
 		return len(events) > 0 && f.lists(events) != f.keeps ||
-			sql != "" && f.statements != nil && f.statements.MatchString(sql) != f.keeps
+			len(spellings) > 0 && f.statements != nil && slices.ContainsFunc(spellings, f.statements.MatchString) != f.keeps
 	})
 }
 

@@ -57,9 +57,5 @@ func follow(name schema.Name, actual, before *schema.Table, step merge.Step) ([]
 		return nil, dmerr.DDLRefused.Wrap(err, "the DDL cannot run on %s", name).
 			Fix("Repair the target and run resume-task, or pass the DDL over with `binlog skip`.")
 	}
-	var statements []journal.Statement
-	for _, statement := range target.Statements(name, next) {
-		statements = append(statements, journal.Statement{SQL: statement.SQL, Touches: []schema.Name{name}})
-	}
-	return statements, nil
+	return journal.Altering(name, target.Statements(name, next, step.Session)), nil
 }

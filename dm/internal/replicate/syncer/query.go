@@ -56,7 +56,7 @@ func (r *run) onQuery(rd *reader, event *binlog.Event) error {
 // parse reads a statement as its own session would, with the operator's repair of it.
 func parse(event *binlog.Event, repair checkpoint.Repair) ([]ddl.Statement, error) {
 	query := event.Query
-	original, err := ddl.Parse(query.SQL, ddl.Session{Schema: query.Schema, SQLMode: query.SQLMode, ServerCollation: query.ServerCollation})
+	original, err := ddl.Parse(query.SQL, query.Session())
 	if err != nil && repair.Kind != checkpoint.Replace {
 		return nil, err
 	}
@@ -200,7 +200,7 @@ func (r *run) filtered(name schema.Name, st statement) bool {
 	if err != nil {
 		text = st.event.Query.SQL
 	}
-	return st.skipped() || r.Rules.Ignores(name, st.Events(), text)
+	return st.skipped() || r.Rules.Ignores(name, st.Events(), text, st.Typed())
 }
 
 // defaults returns what a statement leaves to its session and its table's database.

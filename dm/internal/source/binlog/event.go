@@ -1,8 +1,6 @@
 package binlog
 
 import (
-	"time"
-
 	"github.com/shardmerge/dm/dm/internal/source/binlog/image"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -35,21 +33,6 @@ func (e *Event) size() int {
 		return fixed + len(e.Query.SQL)
 	}
 	return fixed
-}
-
-// Query is a statement that changes no rows by itself, with the session settings it ran under.
-type Query struct {
-	// Schema is the session's default database.
-	Schema string
-	// SQL is in UTF-8.
-	SQL string
-	// SQLMode has the server's own bits.
-	SQLMode         uint64
-	ServerCollation string
-	// UTF8MB4Collation is what CHARACTER SET utf8mb4 implies.
-	UTF8MB4Collation string
-	// Zone is the session's time zone, or nil if the statement did not depend on it.
-	Zone *time.Location
 }
 
 // Kind says what a row event does.

@@ -156,22 +156,6 @@ func (s Source) toUTF8(ctx context.Context, text, charset string) (string, error
 	return s.value(ctx, fmt.Sprintf("SELECT CONVERT(CONVERT(X'%x' USING `%s`) USING utf8mb4)", text, charset))
 }
 
-// findZone returns a session's time zone. One that has no IANA name, such as SYSTEM, stands for
-// the offset that it had at a Unix time.
-func (s Source) findZone(ctx context.Context, name string, at uint32) (*time.Location, error) {
-	if zone, err := time.LoadLocation(name); err == nil {
-		return zone, nil
-	}
-	utc := time.Unix(int64(at), 0).UTC().Format(time.DateTime)
-	var offset sql.NullInt32
-	err := s.DB.QueryRowContext(ctx, "SELECT TIMESTAMPDIFF(SECOND, ?, CONVERT_TZ(?, '+00:00', ?))", utc, utc, name).Scan(&offset)
-	if err == nil && !offset.Valid {
-		return nil, dmerr.Binlog.New("a statement ran in the time zone %q, which %s no longer knows", name, s.Config.Addr()).
-			Fix("Load its time zone tables with mysql_tzinfo_to_sql, then run resume-task.")
-	}
-	return time.FixedZone(name, int(offset.Int32)), s.explain(err)
-}
-
 // query returns a statement's rows as text, with NULL as "".
 func (s Source) query(ctx context.Context, statement string) ([][]string, error) {
 	rows, err := s.DB.QueryContext(ctx, statement)

@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"go.uber.org/zap"
@@ -76,8 +77,10 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 	found := sqlscan.Classify(q.text, q.schema, q.sqlMode)
 	if found.Verb == sqlscan.Definition || found.Verb == sqlscan.CreateSelect || found.Verb == sqlscan.Other && !r.txn.block {
 		query := &Query{
-			Schema: q.schema, SQL: q.text, SQLMode: q.sqlMode,
-			ServerCollation: r.server.Collations[q.serverCollation], UTF8MB4Collation: r.server.Collations[q.utf8mb4Collation],
+			Schema: q.schema, SQL: q.text, SQLMode: q.sqlMode, ErrorCode: q.errorCode, MariaDB: r.server.MariaDB,
+			Time:               time.Unix(int64(h.time), int64(q.microseconds)*int64(time.Microsecond)),
+			ImplicitTimestamps: q.implicitTimestamps || r.server.MariaDB && q.flags&flagExplicitDefaults == 0,
+			ServerCollation:    r.server.Collations[q.serverCollation], UTF8MB4Collation: r.server.Collations[q.utf8mb4Collation],
 		}
 		if q.zone != "" {
 			if query.Zone, err = r.findZone(q.zone, h.time); err != nil {

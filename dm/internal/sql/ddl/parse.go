@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
@@ -20,6 +21,13 @@ type Session struct {
 	SQLMode uint64
 	// ServerCollation is what a new database gets unless it names another.
 	ServerCollation string
+	// Zone is nil if the statement did not read it.
+	Zone *time.Location
+	// Time is zero for a statement that does not come straight from the binlog.
+	Time time.Time
+	// ImplicitTimestamps is set if explicit_defaults_for_timestamp was off.
+	ImplicitTimestamps bool
+	MariaDB            bool
 }
 
 func (s Session) qualify(database, table string) schema.Name {

@@ -49,12 +49,15 @@ type Statement struct {
 	Clauses []Clause
 
 	session Session
-	// node is the tree of a CREATE or ALTER, and text the whole of a View or Other.
+	// node is the tree of a CREATE or ALTER, and text the statement as it was typed.
 	node ast.StmtNode
 	text string
 	// event overrides the filter event that Kind implies.
 	event string
 }
+
+// Typed returns the whole statement that this one is part of, as the upstream's client sent it.
+func (s Statement) Typed() string { return s.text }
 
 // Only returns an AlterTable with some of its clauses.
 func (s Statement) Only(clauses []Clause) Statement {

@@ -52,8 +52,8 @@ func (t *Target) become(table *schema.Table, ids []ColumnID, next ColumnID) *Tar
 	return after
 }
 
-// Statements returns the DDL that turns this target into the next.
-func (t *Target) Statements(name schema.Name, next *Target) []schema.Statement {
+// Statements returns the DDL that turns this target into the next, in the session of the step that leads there.
+func (t *Target) Statements(name schema.Name, next *Target, session schema.Session) []schema.Statement {
 	if slices.Equal(t.IDs, next.IDs) && t.Table.Equal(next.Table) {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (t *Target) Statements(name schema.Name, next *Target) []schema.Statement {
 	for i, id := range next.IDs {
 		origin[i] = slices.Index(t.IDs, id)
 	}
-	return schema.Diff(name, t.Table, schema.Alteration{After: next.Table, Origin: origin})
+	return session.Diff(name, t.Table, schema.Alteration{After: next.Table, Origin: origin})
 }
 
 // Observe returns the target as the database shows it. Columns keep their identity by name, once

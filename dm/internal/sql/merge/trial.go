@@ -14,6 +14,8 @@ type Step struct {
 	Ignored *schema.Alteration `json:"ignored,omitempty"`
 	// Kept is the outcome of just the other clauses. It stands in where the ignored ones depend on them.
 	Kept *schema.Alteration `json:"kept,omitempty"`
+	// Session is what the statements that make the step on the target need.
+	Session schema.Session `json:"session,omitzero"`
 }
 
 // WithTables returns the step with each of its outcomes passed through a change that keeps the columns.

@@ -10,6 +10,7 @@ type Statement struct {
 	SQL string
 	// Renames lists the columns that the statement renames: from, to.
 	Renames [][2]string
+	Session Session `json:",omitzero"`
 }
 
 // differ writes statements while it keeps a model of the table that they have made so far.
@@ -17,6 +18,7 @@ type differ struct {
 	name       Name
 	before     *Table
 	want       Alteration
+	session    Session
 	statements []Statement
 
 	// columns and indexes are those of the table so far.
@@ -37,8 +39,11 @@ const doomed = -1
 // Diff returns the statements that turn the table name from before into a.After and keep the
 // values of every surviving column. Each changes the table's definition, and has one clause
 // unless MySQL needs two together.
-func Diff(name Name, before *Table, a Alteration) []Statement {
-	d := &differ{name: name, before: before, want: a}
+func Diff(name Name, before *Table, a Alteration) []Statement { return Session{}.Diff(name, before, a) }
+
+// Diff is like the function Diff, for an alteration whose Effect has this session.
+func (s Session) Diff(name Name, before *Table, a Alteration) []Statement {
+	d := &differ{name: name, before: before, want: a, session: s}
 	for i, c := range before.Columns {
 		d.columns = append(d.columns, liveColumn{Column: c, goal: slices.Index(a.Origin, i)})
 	}

@@ -21,6 +21,9 @@ type Change struct {
 	// Freeing is like Unmodelled, but must reach the target before the step, which may drop a
 	// column or an index that these clauses' constraints use.
 	Freeing []string
+	// Diverges says why the target's rows may differ from the upstream's once it has followed the
+	// change, or is empty. DivergesMerged stands in for it where the target holds other tables' rows too.
+	Diverges, DivergesMerged string
 }
 
 // Reader reads the statements of one shard.
@@ -56,6 +59,12 @@ func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change,
 		}
 		kept.add(statement.Only(rest), r.Defaults)
 	}
+	followed := change.Step.Alteration
+	if kept.err == nil {
+		followed = kept.Alteration
+	}
+	effect := schema.EffectOf(before, followed, r.Defaults)
+	change.Step.Session, change.Diverges, change.DivergesMerged = effect.Session, effect.Doubt, effect.MergedDoubt
 	switch {
 	case !filtered:
 	case ignored.err == nil:
@@ -74,20 +83,20 @@ func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change,
 func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statement) (ignored, kept []ddl.Clause, err error) {
 	// A later statement may lift what an earlier one has added.
 	first := len(change.Unmodelled) == 0
-	for _, clause := range statement.Clauses {
-		alone := statement.Only([]ddl.Clause{clause})
-		text, err := alone.SQL(to(r.Shard, statement), nil)
-		if err != nil {
-			return nil, nil, err
-		}
-		if r.Rules.Ignores(r.Shard, append(clause.Events(table), statement.Events()...), text) {
+	spellings, err := r.spellings(statement)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, clause := range statement.Clauses {
+		if r.Rules.Ignores(r.Shard, append(clause.Events(table), statement.Events()...), spellings[i]...) {
 			ignored = append(ignored, clause)
 			continue
 		}
 		if kept = append(kept, clause); clause.Modelled || clause.DropsKey(table) {
 			continue
 		}
-		if text, err = alone.SQL(r.route(statement), nil); err != nil {
+		text, err := statement.Only([]ddl.Clause{clause}).SQL(r.route(statement), nil)
+		if err != nil {
 			return nil, nil, err
 		}
 		if first && clause.Frees() {
@@ -97,6 +106,26 @@ func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statem
 		}
 	}
 	return ignored, kept, nil
+}
+
+// spellings returns the texts that an sql-pattern sees of each clause. The whole statement as it was
+// typed is among them, unless the patterns tell its clauses apart.
+func (r Reader) spellings(statement ddl.Statement) ([][]string, error) {
+	all, verdicts := make([][]string, len(statement.Clauses)), map[bool]bool{}
+	for i, clause := range statement.Clauses {
+		text, err := statement.Only([]ddl.Clause{clause}).SQL(to(r.Shard, statement), nil)
+		if err != nil {
+			return nil, err
+		}
+		all[i] = []string{text}
+		verdicts[r.Rules.Ignores(r.Shard, nil, all[i]...)] = true
+	}
+	for i := range all {
+		if len(verdicts) == 1 {
+			all[i] = append(all[i], statement.Typed())
+		}
+	}
+	return all, nil
 }
 
 // part follows some clauses of each statement, until one depends on a clause that was left out.

@@ -38,7 +38,17 @@ type Options struct {
 type Statement struct {
 	SQL string `json:"sql"`
 	// Touches lists the tables and databases whose definition or existence it may change.
-	Touches []schema.Name `json:"touches,omitempty"`
+	Touches []schema.Name  `json:"touches,omitempty"`
+	Session schema.Session `json:"session,omitzero"`
+}
+
+// Altering returns the statements of a difference between two definitions of a table.
+func Altering(table schema.Name, diff []schema.Statement) []Statement {
+	statements := make([]Statement, len(diff))
+	for i, s := range diff {
+		statements[i] = Statement{SQL: s.SQL, Touches: []schema.Name{table}, Session: s.Session}
+	}
+	return statements
 }
 
 // Refusal is a statement that the target refused. Those before it have run.

@@ -1,9 +1,11 @@
 package optimism
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/shardmerge/dm/dm/internal/sql/merge"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // judge looks for held groups that can go on unaided. It changes nothing.
@@ -81,7 +83,8 @@ func (j judge) grant(h hearing, movers ...*Group) *Plan {
 	if len(h.contested) > 0 {
 		return nil
 	}
-	plan := &Plan{Target: h.target, Statements: j.head.Target.Statements(j.head.Table, h.target), Releases: map[int]Release{}}
+	statements := j.head.Target.Statements(j.head.Table, h.target, sessionOf(movers))
+	plan := &Plan{Target: h.target, Statements: statements, Releases: map[int]Release{}}
 	if len(plan.Statements) > 0 && len(j.sources.Awaited) > 0 {
 		return nil
 	}
@@ -92,6 +95,14 @@ func (j judge) grant(h hearing, movers ...*Group) *Plan {
 		return nil
 	}
 	return plan
+}
+
+// sessionOf returns the first session that the groups' DDLs ask for.
+func sessionOf(movers []*Group) (session schema.Session) {
+	for _, g := range movers {
+		session = cmp.Or(session, g.Steps[0].Session)
+	}
+	return session
 }
 
 // next finds a release: of one group, of several that need each other, or of one whose later DDL

@@ -141,7 +141,9 @@ func (j judge) rule(req Request, named []Shard) (plan *Plan, caveats []string, e
 			return nil, nil, dmerr.UnlockRefused.Wrap(err, "the DDL of %s cannot run on the target", named[0]).
 				Fix("Skip it instead: %s", j.Command(named[0], Skip))
 		}
-		plan.Statements = j.head.Target.Statements(j.head.Table, plan.Target)
+		session := j.groupOf(named[0]).Steps[0].Session
+		session.Lax = false // the rows of the other shards must not be cut
+		plan.Statements = j.head.Target.Statements(j.head.Table, plan.Target, session)
 		for id, move := range moves {
 			if move.Agrees(winner) {
 				plan.Releases[id] = Release{Form: move.Form, Ruling: Exec}
