@@ -81,12 +81,14 @@ func (f FilterRule) Statements() (*regexp.Regexp, error) {
 	if len(f.SQLPattern) == 0 {
 		return nil, nil
 	}
-	statements, err := regexp.Compile("(?i)" + strings.Join(f.SQLPattern, "|"))
+	statements, err := regexp.Compile(statementsRegexp(f.SQLPattern))
 	if err != nil {
 		return nil, dmerr.BadConfig.New("sql-pattern is not valid: %v", err).Fix("Write regular expressions in RE2 syntax.")
 	}
 	return statements, nil
 }
+
+func statementsRegexp(patterns []string) string { return "(?i)" + strings.Join(patterns, "|") }
 
 func (f FilterRule) check() error {
 	switch {
@@ -113,7 +115,7 @@ func CompileTableRules(rules []string) ([]*regexp.Regexp, error) {
 	const remedy = `Write a regular expression with one group around the real table's name, such as "^_(.+)_gho$".`
 	compiled := make([]*regexp.Regexp, len(rules))
 	for i, rule := range rules {
-		re, err := regexp.Compile("^(?:" + rule + ")$")
+		re, err := regexp.Compile(tableRuleRegexp(rule))
 		if err != nil {
 			return nil, dmerr.BadConfig.New("%q is not valid: %v", rule, err).Fix(remedy)
 		}
@@ -124,3 +126,5 @@ func CompileTableRules(rules []string) ([]*regexp.Regexp, error) {
 	}
 	return compiled, nil
 }
+
+func tableRuleRegexp(rule string) string { return "^(?:" + rule + ")$" }

@@ -19,6 +19,7 @@ type reader struct {
 	// lines holds the line of each path that was read, such as "mysql-instances[0].meta".
 	lines   map[string]int
 	notices []string
+	usage   usage
 }
 
 func readYAML(what, text string, into any) (*reader, error) {

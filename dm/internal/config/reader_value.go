@@ -84,6 +84,9 @@ func (r *reader) judge(id, path string, value reflect.Value, omitted any) error 
 			return r.bad(path, "is %d", number.Int()).Fix("Give a number from 1 to %d.", most)
 		}
 	}
+	if err := r.usage.count(id, value); err != nil {
+		return r.within(path, err)
+	}
 	if reflect.DeepEqual(value.Interface(), omitted) || value.Kind() == reflect.String && value.Len() == 0 {
 		return nil
 	}
