@@ -71,7 +71,7 @@ func Run(ctx context.Context, cfg *config.Master, logger *zap.Logger) error {
 	s.metrics.Open(nil).MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "dm_master_is_leader", Help: "1 while this master leads."}, s.isLeader))
 
-	services := v3rpc.Server(etcd, nil, s.route, rpc.ServerOptions()...)
+	services := v3rpc.Server(etcd, nil, s.route, rpc.ServerOptions(logger)...)
 	pb.RegisterMasterServer(services, s)
 	pages := s.metrics.Pages()
 	etcdhttp.HandleHealth(etcd.Logger(), pages, etcd)

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
@@ -60,7 +61,9 @@ func (s *Service) Run(ctx context.Context) error {
 	defer end(nil)
 	var parts sync.WaitGroup
 	for name, run := range map[string]func(context.Context) error{"scheduler": s.scheduler.Run, "shard DDL coordinator": s.optimist.Run} {
-		parts.Go(func() { end(errors.Join(fmt.Errorf("the %s stopped", name), run(ctx))) })
+		parts.Go(func() {
+			end(errors.Join(fmt.Errorf("the %s stopped", name), guard.Call(s.logger, func() error { return run(ctx) })))
+		})
 	}
 	parts.Wait()
 	return context.Cause(ctx)

@@ -14,3 +14,7 @@ func TestStockPosition(t *testing.T) {
 		require.Nil(t, stockPosition(text), text)
 	}
 }
+
+func TestEachBringsAPanicToItsCaller(t *testing.T) {
+	require.Panics(t, func() { each([]int{1, 0}, func(n int) int { return 1 / n }) })
+}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"time"
 
+	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
 	"github.com/shardmerge/dm/dm/pb"
@@ -38,18 +40,23 @@ func resultOf(cluster *scheduler.Cluster, source string) SourceResult {
 	return result
 }
 
-// each calls f on all items side by side, and returns the results in their order.
+// each calls f on all items side by side, and returns the results in their order. If f panics so
+// does each, on the goroutine of the call, which the front end guards.
 func each[In, Out any](items []In, f func(In) Out) []Out {
 	results := make([]Out, len(items))
 	var group errgroup.Group
 	group.SetLimit(fanOut)
 	for i, item := range items {
 		group.Go(func() error {
-			results[i] = f(item)
-			return nil
+			return guard.Call(zap.L(), func() error {
+				results[i] = f(item)
+				return nil
+			})
 		})
 	}
-	_ = group.Wait()
+	if err := group.Wait(); err != nil {
+		panic(dmerr.From(err).Message)
+	}
 	return results
 }
 

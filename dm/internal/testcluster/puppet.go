@@ -33,7 +33,23 @@ type Run struct {
 }
 
 func (w *Worker) newUnit(env unit.Env) unit.Unit {
+	w.panicIn("New")
 	return &Unit{Env: env, Closed: make(chan struct{}), worker: w}
+}
+
+// PanicIn makes the units' method of that name panic, or their making for "New", until it is called again.
+func (w *Worker) PanicIn(method string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.panics = method
+}
+
+func (w *Worker) panicIn(method string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.panics == method {
+		panic("bug in " + method)
+	}
 }
 
 // HangStatus makes the units' Status block, whatever its context says, until the test ends.
@@ -47,6 +63,7 @@ func (w *Worker) HangStatus(t testing.TB) {
 
 // Run registers a metric, as a real unit may each time, and waits to be told its result.
 func (u *Unit) Run(ctx context.Context) error {
+	u.worker.panicIn("Run")
 	u.Metrics.MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: "puppet_running", Help: "Set by every run."}))
 	run := &Run{Unit: u, Result: make(chan error, 1), Ended: make(chan struct{})}
 	defer close(run.Ended)
@@ -64,19 +81,21 @@ func (u *Unit) Run(ctx context.Context) error {
 	}
 }
 
-// Status reports the sync unit.
+// Status reports a sync unit that has caught up.
 func (u *Unit) Status(context.Context) *pb.SubTaskStatus {
+	u.worker.panicIn("Status")
 	u.worker.mu.Lock()
 	frozen := u.worker.frozen
 	u.worker.mu.Unlock()
 	if frozen != nil {
 		<-frozen
 	}
-	return &pb.SubTaskStatus{Unit: pb.UnitType_Sync, Status: &pb.SubTaskStatus_Sync{Sync: &pb.SyncStatus{}}}
+	return &pb.SubTaskStatus{Unit: pb.UnitType_Sync, Status: &pb.SubTaskStatus_Sync{Sync: &pb.SyncStatus{Synced: true}}}
 }
 
 // HandleError echoes the position.
 func (u *Unit) HandleError(_ context.Context, request *pb.HandleWorkerErrorRequest) (string, error) {
+	u.worker.panicIn("HandleError")
 	return request.BinlogPos, nil
 }
 
@@ -86,4 +105,7 @@ func (u *Unit) OperateSchema(_ context.Context, request *pb.OperateWorkerSchemaR
 }
 
 // Close closes Closed.
-func (u *Unit) Close() { close(u.Closed) }
+func (u *Unit) Close() {
+	close(u.Closed)
+	u.worker.panicIn("Close")
+}

@@ -205,6 +205,7 @@ type Worker struct {
 
 	mu     sync.Mutex
 	frozen chan struct{}
+	panics string
 }
 
 // StartWorker starts a worker that joins the master.

@@ -64,7 +64,7 @@ func (e *Election) observe(leader store.Candidate) {
 // not overlap. If lead returns early, a new term follows.
 func (e *Election) Run(ctx context.Context, lead func(context.Context, store.Fenced) error) {
 	for {
-		lease, held, err := store.NewLease(ctx, e.cli, leaseSeconds)
+		lease, held, err := store.NewLease(ctx, e.cli, leaseSeconds, e.logger)
 		if err == nil {
 			err = e.stand(held, lease, lead)
 			lease.Abandon()

@@ -14,11 +14,25 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 )
 
 // reconnectGrace is how long a connection that has failed before gets for one more attempt.
 const reconnectGrace = 250 * time.Millisecond
+
+// A connection that has been quiet for pingInterval, the least that gRPC allows, is pinged, and is
+// given up if nothing arrives for pingTimeout more. A slow call on a live peer is never cut off.
+const (
+	pingInterval = 10 * time.Second
+	pingTimeout  = 10 * time.Second
+)
+
+// NoticeSilence makes a client give up a connection whose peer has gone silent. It pings only
+// during calls, as a stock server hangs up on a client that does so between them.
+func NoticeSilence() grpc.DialOption {
+	return grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: pingTimeout})
+}
 
 // QuickReconnect replaces gRPC's backoff, which grows to minutes and would outlast a peer's restart.
 func QuickReconnect() grpc.DialOption {
@@ -76,7 +90,7 @@ func (p *Pool) dial(addr string) (*grpc.ClientConn, error) {
 	if conn := p.conns[addr]; conn != nil {
 		return conn, nil
 	}
-	conn, err := grpc.Dial("passthrough:///"+addr, grpc.WithTransportCredentials(p.credentials), QuickReconnect(),
+	conn, err := grpc.Dial("passthrough:///"+addr, grpc.WithTransportCredentials(p.credentials), QuickReconnect(), NoticeSilence(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
 		return nil, err

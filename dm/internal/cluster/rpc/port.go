@@ -2,6 +2,7 @@
 package rpc
 
 import (
+	"context"
 	"crypto/tls"
 	"io"
 	"log"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 )
 
 // greetingTimeout bounds how long a new connection may stay silent.
@@ -54,11 +56,21 @@ func exposure(addr net.Addr, settings *tls.Config) string {
 	return ""
 }
 
-// ServerOptions lets both ends of a connection notice that the other is frozen or gone.
-func ServerOptions() []grpc.ServerOption {
+// ServerOptions makes a server notice a client that is frozen or gone, and outlive a handler's panic.
+func ServerOptions(logger *zap.Logger) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval + pingInterval/2, Timeout: pingTimeout}),
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
+			err = guard.Call(logger, func() error {
+				reply, err = handler(ctx, request)
+				return err
+			})
+			return reply, err
+		}),
+		grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+			return guard.Call(logger, func() error { return handler(service, stream) })
+		}),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
@@ -50,7 +51,7 @@ func TestPartsUndoesKey(t *testing.T) {
 
 func TestLeaseFencesWrites(t *testing.T) {
 	cli, ctx := testetcd.Start(t), t.Context()
-	lease, held, err := NewLease(ctx, cli, 4)
+	lease, held, err := NewLease(ctx, cli, 4, zap.NewNop())
 	require.NoError(t, err)
 	_, err = cli.Put(ctx, "owner", "", clientv3.WithLease(lease.ID))
 	require.NoError(t, err)

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -83,7 +84,7 @@ func dial(ctx context.Context, addr string, transport credentials.TransportCrede
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	return grpc.DialContext(ctx, addr,
-		grpc.WithTransportCredentials(transport), grpc.WithReturnConnectionError(), grpc.FailOnNonTempDialError(true),
+		grpc.WithTransportCredentials(transport), grpc.WithReturnConnectionError(), grpc.FailOnNonTempDialError(true), rpc.NoticeSilence(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 }
 

@@ -66,10 +66,10 @@ func TestSummary(t *testing.T) {
 	require.Contains(t, healthy.run(t, "query-status --more").stdout, "subTaskStatus")
 
 	troubled := syncing(&pb.SyncStatus{Warnings: []string{"the binlog expires"}})
-	troubled.Retrying = "the target is down"
+	troubled.Retrying, troubled.RetryingSince = "the target is down", "noon"
 	require.Equal(t, []taskSummary{{
 		Name: "t", Status: "Running", Sources: []string{"s0"},
-		Retrying: []string{"s0: the target is down"}, Warnings: []string{"s0: the binlog expires"},
+		Retrying: []string{"s0: since noon: the target is down"}, Warnings: []string{"s0: the binlog expires"},
 	}}, summarise(statusOf(troubled)))
 
 	sync := &pb.SyncStatus{}

@@ -44,6 +44,13 @@ type subtask struct {
 	source *pb.SourceStatus
 }
 
+func (s subtask) describeRetries() string {
+	if s.RetryingSince == "" {
+		return fmt.Sprintf("%s: %s", s.source.GetSource(), s.Retrying)
+	}
+	return fmt.Sprintf("%s: since %s: %s", s.source.GetSource(), s.RetryingSince, s.Retrying)
+}
+
 func subtasksByTask(status *pb.QueryStatusListResponse) map[string][]subtask {
 	tasks := map[string][]subtask{}
 	for _, source := range status.Sources {
@@ -75,7 +82,7 @@ func summarise(status *pb.QueryStatusListResponse) []taskSummary {
 		for _, s := range tasks[name] {
 			summary.Sources = append(summary.Sources, s.source.GetSource())
 			if s.Retrying != "" {
-				summary.Retrying = append(summary.Retrying, fmt.Sprintf("%s: %s", s.source.GetSource(), s.Retrying))
+				summary.Retrying = append(summary.Retrying, s.describeRetries())
 			}
 			for _, warning := range s.GetSync().GetWarnings() {
 				summary.Warnings = append(summary.Warnings, fmt.Sprintf("%s: %s", s.source.GetSource(), warning))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/base/metrics"
 	"github.com/shardmerge/dm/dm/internal/base/security"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
@@ -38,14 +39,23 @@ func (s *subtask) configure(c configs) error {
 		return nil
 	}
 	s.host(nil)
+	return guard.Call(s.logger, func() error { return s.open(c) })
+}
+
+func (s *subtask) open(c configs) error {
 	env, err := s.environment(c)
 	if err != nil {
 		return err
 	}
 	h := &hosted{configs: c, scope: s.metrics.Open(s.labels())}
-	h.open, h.cancel = context.WithCancel(s.life)
+	defer func() {
+		if h.Unit == nil {
+			h.scope.Close()
+		}
+	}()
 	env.Metrics = h.scope
 	h.Unit = s.factory(env)
+	h.open, h.cancel = context.WithCancel(s.life)
 	s.host(h)
 	return nil
 }
@@ -89,7 +99,10 @@ func (s *subtask) host(next *hosted) {
 	if !waitFor(&previous.calls, closeTimeout) {
 		s.logger.Warn("closing the subtask while a call on it hangs")
 	}
-	previous.Close()
+	_ = guard.Call(s.logger, func() error { // A panic is logged, and the unit is gone either way.
+		previous.Close()
+		return nil
+	})
 	previous.scope.Close()
 }
 
@@ -109,5 +122,5 @@ func (s *subtask) call(ctx context.Context, f func(context.Context, unit.Unit) e
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(h.open, cancel)()
-	return f(ctx, h.Unit)
+	return guard.Call(s.logger, func() error { return f(ctx, h.Unit) })
 }

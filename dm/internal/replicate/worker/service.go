@@ -98,10 +98,17 @@ func (s *subtask) status(ctx context.Context) *pb.SubTaskStatus {
 	case now.err == nil:
 	case now.stage != pb.Stage_Running:
 		status.Result = unit.Failure(now.err)
-	case !now.retried.IsZero() && dmerr.Fenced.Has(now.err):
+	case dmerr.Fenced.Has(now.err) && !now.retried.IsZero() && now.retried.Sub(now.since) < recoveryTime:
 		// The master fences workers off as a matter of course before it runs a ruled DDL.
 	case now.retried.IsZero() || time.Since(now.retried) < recoveryTime:
-		status.Retrying = unit.Text(now.err.Error())
+		status.Retrying, status.RetryingSince = unit.Text(now.err.Error()), now.since.Format(time.RFC3339)
+	}
+	if sync := status.GetSync(); sync != nil {
+		sync.Synced = sync.Synced && status.Retrying == "" && len(status.Result.GetErrors()) == 0
+		if since := s.grant.lease.Unanswered(); since != nil {
+			sync.Warnings = append(sync.Warnings, fmt.Sprintf("no master has answered worker %q since %s: shard DDL waits, "+
+				"and the subtask stops when its keepalive-ttl is out", s.grant.worker, since.Format(time.RFC3339)))
+		}
 	}
 	return status
 }
@@ -113,11 +120,14 @@ func (s *subtask) details(ctx context.Context) *pb.SubTaskStatus {
 		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 		defer cancel()
 		status := &pb.SubTaskStatus{}
-		// The only error is that there is no unit, which the stage explains.
-		_ = s.call(ctx, func(ctx context.Context, u unit.Unit) error {
+		err := s.call(ctx, func(ctx context.Context, u unit.Unit) error {
 			proto.Merge(status, u.Status(ctx))
 			return nil
 		})
+		// The only other error is that there is no unit, which the stage explains.
+		if dmerr.Panic.Has(err) {
+			status.Status = &pb.SubTaskStatus_Msg{Msg: unit.Text("no details: " + err.Error())}
+		}
 		answer <- status
 	}()
 	select {

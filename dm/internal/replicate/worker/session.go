@@ -83,7 +83,7 @@ func (w *worker) join(ctx context.Context, last *session) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	lease, held, err := store.NewLease(context.WithoutCancel(ctx), w.etcd, w.cfg.KeepAliveTTL)
+	lease, held, err := store.NewLease(context.WithoutCancel(ctx), w.etcd, w.cfg.KeepAliveTTL, w.logger)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/base/metrics"
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
@@ -40,6 +42,8 @@ type state struct {
 	err error
 	// retried is when the retry under way began. It is zero during the pause before one.
 	retried time.Time
+	// since is when the first of the failures in a row occurred.
+	since time.Time
 }
 
 // subtask runs one unit as its orders say.
@@ -131,24 +135,25 @@ func (s *subtask) obey(ctx context.Context, o order, before state) {
 func (s *subtask) run(ctx context.Context, o order) error {
 	var (
 		err   error
+		since time.Time
 		pause time.Duration
 	)
 	for {
 		began := time.Now()
-		s.set(state{order: o.stage, stage: pb.Stage_Running, err: err, retried: began})
-		err = s.hosted.Run(ctx)
+		s.set(state{order: o.stage, stage: pb.Stage_Running, err: err, retried: began, since: since})
+		err = s.runOnce(ctx)
 		if ctx.Err() != nil && err != nil && !errors.Is(err, context.Canceled) {
 			s.logger.Warn("subtask did not stop cleanly; it resumes from its last saved progress", zap.Error(err))
 		}
 		if ctx.Err() != nil || !transient(err) {
 			return err
 		}
-		if time.Since(began) > recoveryTime {
-			pause = 0
+		if since.IsZero() || time.Since(began) > recoveryTime {
+			since, pause = time.Now(), 0
 		}
 		s.logger.Warn("subtask failed; trying again", zap.Duration("in", pause), zap.Error(err))
 		s.retries.Inc()
-		s.set(state{order: o.stage, stage: pb.Stage_Running, err: err})
+		s.set(state{order: o.stage, stage: pb.Stage_Running, err: err, since: since})
 		if !rpc.Pause(ctx, pause) {
 			return nil
 		}
@@ -156,8 +161,22 @@ func (s *subtask) run(ctx context.Context, o order) error {
 	}
 }
 
+// runOnce replaces a unit that has panicked, whose state is anybody's guess, by one that can take
+// the operator's repair.
+func (s *subtask) runOnce(ctx context.Context) error {
+	h := s.hosted
+	running, cancel := context.WithCancel(ctx)
+	err := guard.Call(s.logger, func() error { return h.Run(running) })
+	cancel()
+	if dmerr.Panic.Has(err) {
+		s.host(nil)
+		return cmp.Or(s.configure(h.configs), err)
+	}
+	return err
+}
+
 func transient(err error) bool {
-	if err == nil {
+	if err == nil || dmerr.Panic.Has(err) {
 		return false
 	}
 	for cause := err; cause != nil; cause = errors.Unwrap(cause) {

@@ -78,7 +78,7 @@ func Run(ctx context.Context, cfg *config.Worker, factory unit.Factory, logger *
 	if err != nil {
 		return err
 	}
-	services := grpc.NewServer(rpc.ServerOptions()...)
+	services := grpc.NewServer(rpc.ServerOptions(logger)...)
 	pb.RegisterWorkerServer(services, w)
 	failed, stop := rpc.Serve(listener, services, w.metrics.Pages())
 	defer stop()

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	tc "github.com/shardmerge/dm/dm/internal/testcluster"
 	"github.com/shardmerge/dm/dm/pb"
@@ -93,13 +94,17 @@ func TestPassingErrorsAreRetriedAndOthersPause(t *testing.T) {
 		status := m.Status(t, "s0", "t")
 		require.Equal(t, pb.Stage_Running, status.Stage)
 		require.Equal(t, err.Error(), status.Retrying)
+		require.NotEmpty(t, status.RetryingSince)
+		require.False(t, status.GetSync().Synced)
 	}
 	tc.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, m.Status(t, "s0", "t").Retrying) })
+	require.True(t, m.Status(t, "s0", "t").GetSync().Synced)
 
 	run.Result <- dmerr.Binlog.Wrap(errors.New("key \xff"), "purged").Fix("Copy again.")
 	failure := awaitStage(t, m, "t", pb.Stage_Paused).Result.Errors[0]
 	require.Equal(t, []any{dmerr.Binlog.Code, "purged", "key \uFFFD", "Copy again."}, []any{failure.ErrCode, failure.Message, failure.RawCause, failure.Workaround})
 	require.Empty(t, w.Runs)
+	require.False(t, m.Status(t, "s0", "t").GetSync().Synced)
 
 	skipped, err := m.HandleError(t.Context(), &pb.HandleErrorRequest{Op: pb.ErrorOp_Skip, Task: "t", BinlogPos: "b.1:4"})
 	require.NoError(t, err)
@@ -117,6 +122,52 @@ func TestBinlogCommandLeavesAnOperatorsPause(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, awaitStage(t, m, "t", pb.Stage_Paused).Result.Errors, 1)
 	require.Empty(t, w.Runs)
+}
+
+func TestAPanicStaysWithItsSubtask(t *testing.T) {
+	m, w, bystander := running(t)
+	for _, method := range []string{"New", "Run"} {
+		w.PanicIn(method)
+		m.PutSubtask(t, "s0", method, "")
+		tc.Eventually(t, func(c *assert.CollectT) {
+			assert.Contains(c, m.Status(t, "s0", method).Result.String(), "bug in "+method)
+		})
+		require.Equal(t, pb.Stage_Paused, m.Status(t, "s0", method).Stage)
+		w.PanicIn("")
+		require.True(t, m.Operate(t, pb.TaskOp_Resume, method)[0].Result)
+		require.Equal(t, method, tc.Receive(t, w.Runs).Unit.Subtask.Name)
+	}
+	w.PanicIn("Status")
+	require.Contains(t, m.Status(t, "s0", "Run").GetMsg(), "bug in Status")
+	w.PanicIn("HandleError")
+	skipped, err := m.HandleError(t.Context(), &pb.HandleErrorRequest{Op: pb.ErrorOp_Skip, Task: "Run"})
+	require.NoError(t, err)
+	require.Contains(t, skipped.Sources[0].Msg, "bug in HandleError")
+	w.PanicIn("Close")
+	require.True(t, m.Operate(t, pb.TaskOp_Delete, "Run")[0].Result)
+
+	require.False(t, ended(bystander.Ended))
+	panics := w.Logs.FilterMessage("panic").All()
+	require.Len(t, panics, 5)
+	require.Contains(t, panics[1].ContextMap()["stack"], "(*Unit).Run")
+}
+
+func TestTheStatusSaysThatNoMasterAnswers(t *testing.T) {
+	t.Parallel()
+	m, w, _ := running(t)
+	m.Stop(t)
+	pool := rpc.NewPool(nil)
+	defer pool.Close()
+	conn, _, err := pool.Conn(t.Context(), w.Addr)
+	require.NoError(t, err)
+	warnings := func() string {
+		reply, err := pb.NewWorkerClient(conn).QueryStatus(t.Context(), &pb.QueryStatusRequest{Name: "t"})
+		require.NoError(t, err)
+		return fmt.Sprint(reply.SubTaskStatus[0].GetSync().GetWarnings())
+	}
+	tc.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, warnings(), "no master has answered") })
+	m.Start(t)
+	tc.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, "[]", warnings()) })
 }
 
 func TestTasksOfOneSourceAreIndependent(t *testing.T) {
