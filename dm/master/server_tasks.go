@@ -14,7 +14,7 @@ import (
 // CheckTask runs the checks of start-task.
 func (s *server) CheckTask(ctx context.Context, request *pb.CheckTaskRequest) (*pb.CheckTaskResponse, error) {
 	checked, err := actions(ctx).CheckTask(ctx, control.CheckRequest{
-		File: request.Task, StartTime: request.StartTime, Errors: int(request.ErrCnt), Warnings: int(request.WarnCnt),
+		File: request.Task, Sources: request.Sources, StartTime: request.StartTime, Errors: int(request.ErrCnt), Warnings: int(request.WarnCnt),
 	})
 	ran, text := outcome(strings.TrimSpace(strings.Join(append(checked.Notices, checked.Report), "\n")), err)
 	return &pb.CheckTaskResponse{Result: ran && checked.Passed, Msg: text}, nil

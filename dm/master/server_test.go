@@ -73,6 +73,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	refused(t, dmerr.WorkerDown)(m.StartTask(ctx, &pb.StartTaskRequest{Task: taskFile("u", "idle", "")}))
 	refused(t, dmerr.BadRequest)(m.StartTask(ctx, &pb.StartTaskRequest{Task: taskFile("u", "s0", ""), Sources: []string{"idle"}}))
 	refused(t, dmerr.BadRequest)(m.StartTask(ctx, &pb.StartTaskRequest{Task: taskFile("u", "s0", ""), StartTime: "noon"}))
+	refused(t, dmerr.BadRequest)(m.CheckTask(ctx, &pb.CheckTaskRequest{Task: taskFile("u", "s0", ""), Sources: []string{"idle"}}))
 	refused(t, dmerr.BadConfig)(m.StartTask(ctx, &pb.StartTaskRequest{Task: taskFile("u", "s0", "no-such-key: 1")}))
 	refused(t, dmerr.BadRequest)(m.OperateSource(ctx, &pb.OperateSourceRequest{Op: pb.SourceOp_StopSource, SourceID: []string{"idle", "s0"}}))
 	refused(t, dmerr.BadRequest)(m.OperateSource(ctx, &pb.OperateSourceRequest{Op: pb.SourceOp_StopSource}))

@@ -99,3 +99,13 @@ func TestReadCtl(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, &Ctl{"127.0.0.1:8261", minute, Security{SSLCA: "ca.pem"}}, c)
 }
+
+func TestInitialClusterBesideJoinIsNamed(t *testing.T) {
+	args := []string{"--master-addr", "127.0.0.1:1", "--join", "127.0.0.1:2"}
+	m, err := ParseMaster(args)
+	require.NoError(t, err)
+	require.Empty(t, m.Notices())
+	m, err = ParseMaster(append(args, "--initial-cluster", "a=127.0.0.1:3,b=127.0.0.1:4"))
+	require.NoError(t, err)
+	require.Contains(t, m.Notices()[0], "initial-cluster has no effect")
+}

@@ -137,9 +137,8 @@ func (m *Master) completePeers() error {
 	}
 	members := splitList(m.InitialCluster)
 	if len(members) == 0 {
-		for _, url := range splitList(m.AdvertisePeerURLs) {
-			members = append(members, m.Name+"="+url)
-		}
+		m.InitialCluster = m.alone()
+		return nil
 	}
 	for i, member := range members {
 		name, url, named := strings.Cut(member, "=")
@@ -153,6 +152,11 @@ func (m *Master) completePeers() error {
 	}
 	m.InitialCluster = strings.Join(members, ",")
 	return nil
+}
+
+// alone returns the initial cluster of this master by itself.
+func (m *Master) alone() string {
+	return m.Name + "=" + strings.ReplaceAll(m.AdvertisePeerURLs, ",", ","+m.Name+"=")
 }
 
 func (m *Master) peerList(key, list string) (string, error) {
@@ -181,6 +185,9 @@ func (p *Program) Scheme() string {
 // Notices names the settings that are set although they have no effect.
 func (m *Master) Notices() []string {
 	notices := m.notices()
+	if m.Join != "" && m.InitialCluster != m.alone() {
+		notices = append(notices, "initial-cluster has no effect beside join: the members are learnt from the running cluster")
+	}
 	if m.RPCRateLimit != defaultRateLimit || m.RPCRateBurst != defaultRateBurst {
 		notices = append(notices, "rpc-rate-limit and rpc-rate-burst have no effect")
 	}

@@ -24,6 +24,7 @@ var metaTables = []string{
 type CheckRequest struct {
 	// File is the task file's text.
 	File      string
+	Sources   []string
 	StartTime string
 	// Errors and Warnings bound how many of each are shown.
 	Errors, Warnings int
@@ -38,7 +39,7 @@ type Checked struct {
 
 // CheckTask runs the checks of start-task, and changes nothing.
 func (s *Service) CheckTask(ctx context.Context, request CheckRequest) (Checked, error) {
-	d, err := s.draft(ctx, request.File, nil, request.StartTime)
+	d, err := s.draft(ctx, request.File, request.Sources, request.StartTime)
 	if err != nil {
 		return Checked{}, err
 	}

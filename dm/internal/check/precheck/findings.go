@@ -113,9 +113,7 @@ func (f *findings) report(options Options) Report {
 }
 
 func (f *findings) write(text *strings.Builder, severity severity, limit int, flag string) (total int) {
-	if limit <= 0 {
-		limit = defaultLimit
-	}
+	limit = max(0, cmp.Or(limit, defaultLimit))
 	for _, found := range f.list {
 		if found.severity != severity {
 			continue

@@ -19,7 +19,7 @@ import (
 
 // Options tunes a check.
 type Options struct {
-	// Errors and Warnings limit the findings of each kind that are spelled out. Zero means ten.
+	// Errors and Warnings limit the findings of each kind that are spelled out. Zero means ten, and less none.
 	Errors, Warnings int
 	// StartTime is start-task's --start-time, or empty.
 	StartTime string

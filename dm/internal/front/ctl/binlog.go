@@ -53,7 +53,7 @@ func declarePosition(cmd *cobra.Command, position *string) {
 
 func (a *app) handleEvent(cmd *cobra.Command, action, task, position string, sql []string) (err error) {
 	request := &pb.HandleErrorRequest{
-		Op: errorOps[action], Sources: a.sources, BinlogPos: position, Sqls: splitStatements(strings.Join(sql, " ")),
+		Op: errorOps[action], Sources: a.sources, BinlogPos: position, Sqls: splitStatements(unquote(strings.Join(sql, " "))),
 	}
 	takesSQL := request.Op == pb.ErrorOp_Replace || request.Op == pb.ErrorOp_Inject
 	switch {
@@ -77,6 +77,16 @@ var (
 	// sqlToken matches a semicolon, and everything that can hold one without ending a statement.
 	sqlToken = regexp.MustCompile(`(?s);|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|/\*.*?\*/|(?:#|--[ \t])[^\n]*`)
 )
+
+// unquote takes off the quotes that scripts for stock dmctl put around SQL, inside the shell's own.
+// No statement begins with a quote, so nothing else is changed.
+func unquote(sql string) string {
+	sql = strings.TrimSpace(sql)
+	if last := len(sql) - 1; last > 0 && sql[0] == sql[last] && (sql[0] == '"' || sql[0] == '\'') {
+		return sql[1:last]
+	}
+	return sql
+}
 
 // splitStatements cuts SQL at its semicolons: a worker takes one statement per entry.
 func splitStatements(sql string) []string {

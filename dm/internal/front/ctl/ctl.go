@@ -67,11 +67,19 @@ func (a *app) note(format string, args ...any) {
 	_, _ = fmt.Fprintf(a.stderr, format+"\n", args...)
 }
 
-// takesNoSource is the PreRun of commands that stock dmctl accepts --source on but does not apply it to.
-func (a *app) takesNoSource(cmd *cobra.Command, _ []string) {
-	if len(a.sources) > 0 {
-		a.note("Warning: --source has no effect on `%s`.", cmd.CommandPath())
+// noEffect warns of those of the flags that were given. Stock dmctl takes them in silence, so
+// refusing them would break scripts.
+func (a *app) noEffect(cmd *cobra.Command, where string, flags ...string) {
+	for _, flag := range flags {
+		if cmd.Flags().Changed(flag) {
+			a.note("Warning: --%s has no effect %s.", flag, where)
+		}
 	}
+}
+
+// takesNoSource is the PreRun of commands that have no use for --source.
+func (a *app) takesNoSource(cmd *cobra.Command, _ []string) {
+	a.noEffect(cmd, "on `"+cmd.CommandPath()+"`", "source")
 }
 
 // group returns a command that does nothing but hold others.

@@ -68,6 +68,9 @@ func (m *scriptedMaster) VerifyTask(request *pb.VerifyTaskRequest, stream pb.Mas
 	if !known {
 		return m.UnimplementedMasterServer.VerifyTask(request, stream)
 	}
+	m.mu.Lock()
+	m.requests = append(m.requests, request)
+	m.mu.Unlock()
 	for _, message := range messages {
 		if err := stream.Send(message); err != nil {
 			return err

@@ -19,7 +19,8 @@ const (
 )
 
 var agreeing = script{
-	"StartTask": &pb.StartTaskResponse{Result: true}, "CheckTask": &pb.CheckTaskResponse{Result: true},
+	"VerifyTask": []*pb.VerifyTaskResponse{{Result: true, Done: true}},
+	"StartTask":  &pb.StartTaskResponse{Result: true}, "CheckTask": &pb.CheckTaskResponse{Result: true},
 	"OperateTask": &pb.OperateTaskResponse{Result: true}, "QueryStatus": &pb.QueryStatusListResponse{Result: true},
 	"ShowDDLLocks": &pb.ShowDDLLocksResponse{Result: true}, "UnlockDDLLock": &pb.UnlockDDLLockResponse{Result: true},
 	"RuleDDLLock": &pb.UnlockDDLLockResponse{Result: true}, "ExplainDDLLock": &pb.LockReportResponse{Result: true},
@@ -61,6 +62,10 @@ func TestRequests(t *testing.T) {
 		"encrypt secret":                           &pb.EncryptRequest{Plaintext: "secret"},
 		"binlog skip shop -b b.1:4 -s s0":          &pb.HandleErrorRequest{Op: pb.ErrorOp_Skip, Task: "shop", Sources: s0, BinlogPos: "b.1:4"},
 		"binlog inject shop A·1; B 2;":             &pb.HandleErrorRequest{Op: pb.ErrorOp_Inject, Task: "shop", Sqls: []string{"A 1", "B 2"}},
+		`binlog replace shop "A "x"; B;"`:          &pb.HandleErrorRequest{Op: pb.ErrorOp_Replace, Task: "shop", Sqls: []string{`A "x"`, "B"}},
+		"binlog inject shop 'A·1'":                 &pb.HandleErrorRequest{Op: pb.ErrorOp_Inject, Task: "shop", Sqls: []string{"A 1"}},
+		"check-task task.yaml -w 0 -s s0":          &pb.CheckTaskRequest{Task: taskText, ErrCnt: 10, WarnCnt: -1, Sources: s0},
+		"operate-source show -s s0":                &pb.OperateSourceRequest{Op: pb.SourceOp_ShowSource, SourceID: s0},
 		"handle-error task.yaml replace A":         &pb.HandleErrorRequest{Op: pb.ErrorOp_Replace, Task: "shop", Sqls: []string{"A"}},
 		"binlog-schema list shop db tb -s s0":      &pb.OperateSchemaRequest{Op: pb.SchemaOp_GetSchema, Task: "shop", Sources: s0, Database: "db", Table: "tb"},
 		"binlog-schema update shop db tb -s s0 --from-target --sync=false": &pb.OperateSchemaRequest{

@@ -41,6 +41,7 @@ func (a *app) operateSchema() *cobra.Command {
 				return misuse(cmd, "%q is not get, set or remove", args[0])
 			}
 			if request.Op != pb.SchemaOp_SetSchema {
+				a.noEffect(cmd, "except with set", "flush", "sync")
 				request.Flush, request.Sync = false, false
 			}
 			return a.sendSchemaOp(cmd, request, args[1], args[2:])

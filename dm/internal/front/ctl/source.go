@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,11 +29,14 @@ func (a *app) operateSource() *cobra.Command {
 	var sample bool
 	request := &pb.OperateSourceRequest{}
 	cmd := &cobra.Command{
-		Use:    "operate-source <create|stop|show> [file|source-id ...]",
-		Short:  "Add, remove or list upstream servers",
-		PreRun: a.takesNoSource,
+		Use:   "operate-source <create|stop|show> [file|source-id ...]",
+		Short: "Add, remove or list upstream servers",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if sample {
+				a.noEffect(cmd, "with --print-sample-config", "source", "worker")
+				if len(args) > 1 {
+					a.note("Warning: --print-sample-config only prints; nothing is done with %s.", strings.Join(args[1:], " "))
+				}
 				_, err := io.WriteString(a.stdout, sampleSource)
 				return err
 			}
@@ -45,6 +49,11 @@ func (a *app) operateSource() *cobra.Command {
 				return misuse(cmd, "%q is not create, stop or show", args[0])
 			case request.Op != pb.SourceOp_ShowSource && len(args) == 1:
 				return misuse(cmd, "name the sources to %s", args[0])
+			}
+			if request.Op == pb.SourceOp_ShowSource {
+				request.SourceID = a.sources
+			} else {
+				a.noEffect(cmd, "except with show", "source")
 			}
 			for _, arg := range args[1:] {
 				if err := addSource(request, arg); err != nil {

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -33,11 +34,14 @@ func (a *app) checkTask() *cobra.Command {
 	request := &pb.CheckTaskRequest{}
 	cmd := &cobra.Command{
 		Use: "check-task <task-file>", Short: "Check a task and its databases without starting it",
-		Args: arguments(1, 1), PreRun: a.takesNoSource,
+		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Task, err = readForMaster(args[0], taskDatabase); err != nil {
 				return err
 			}
+			request.Sources = a.sources
+			// On the wire, zero stands for the default.
+			request.ErrCnt, request.WarnCnt = cmp.Or(request.ErrCnt, -1), cmp.Or(request.WarnCnt, -1)
 			return ask(a, cmd, pb.MasterClient.CheckTask, request)
 		},
 	}
@@ -71,6 +75,7 @@ func (a *app) operateTask(name, short string, op pb.TaskOp) *cobra.Command {
 			case batch < 1:
 				return misuse(cmd, "--batch-size must be at least 1")
 			case len(args) == 1:
+				a.noEffect(cmd, "when a task is named", "batch-size")
 				return ask(a, cmd, pb.MasterClient.OperateTask, &pb.OperateTaskRequest{Op: op, Name: task, Sources: a.sources})
 			case len(a.sources) != 1:
 				return misuse(cmd, "name a task, or exactly one --source to mean all of its tasks")
