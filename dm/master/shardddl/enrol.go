@@ -165,10 +165,10 @@ func (c *coordinator) sendReceipts(t *task) {
 		}
 		s.receiptDue = false
 		for _, l := range t.locks {
-			for shard, columns := range l.ColumnMaps() {
+			for _, shard := range l.Peculiar() {
 				if shard.Source == s.id {
 					op := l.operation(shard, optimism.ConflictNone)
-					op.Answer = &shardwire.Answer{Run: s.run, Columns: columns}
+					op.Answer = &shardwire.Answer{Run: s.run, Columns: l.Columns(shard), Diverged: l.Diverged(shard)}
 					c.writes.Put(shardwire.OperationKey(t.name, s.id, shard.Name), op)
 					l.answered[shard] = struct{}{}
 				}

@@ -106,7 +106,7 @@ func (c *coordinator) answer(l *lock, q *question, stage optimism.ConflictStage)
 	op := l.operation(shard, stage)
 	op.Answer = &shardwire.Answer{
 		Run: q.Question.Run, Kind: q.Question.Kind, At: q.Question.At,
-		Columns: l.Columns(shard), Plans: l.endedPlans(),
+		Columns: l.Columns(shard), Diverged: l.Diverged(shard), Plans: l.endedPlans(),
 	}
 	c.writes.Put(shardwire.OperationKey(q.Task, q.Source, shard.Name), op)
 	if !stage.Held() && stage != optimism.ConflictResolved {

@@ -89,12 +89,15 @@ const StageError optimism.ConflictStage = "error"
 // Answer is an operation as our worker reads it.
 type Answer struct {
 	Run string `json:"run"`
-	// Kind and At repeat the question. They are empty if the operation only passes on Columns,
-	// ahead of the receipt for a roster.
+	// Kind and At repeat the question. They are empty if the operation only passes on Columns and
+	// Diverged, ahead of the receipt for a roster.
 	Kind Kind   `json:"kind,omitempty"`
 	At   string `json:"at,omitempty"`
 	// Columns says where values go when not to the column of their own name.
 	Columns map[string]string `json:"columns,omitempty"`
+	// Diverged says why the shard's rows on the target last came to differ from the upstream's. Every
+	// answer repeats it; one that the worker has not had before calls for a resync.
+	Diverged string `json:"diverged,omitempty"`
 	// Shared answers a Probe: whether the target has ever had another shard.
 	Shared bool `json:"shared,omitempty"`
 	// Plans counts the times that the lock has finished changing the target.

@@ -65,6 +65,36 @@ func (t *Trial) Heal(shard Outlook, stopped []Facet, others []Outlook, exact boo
 	return move, true
 }
 
+// Wants reports whether a shard, at some point of its known steps, has every column that one target
+// has and another lacks.
+func (o Outlook) Wants(before, after *Target) bool {
+	for at, id := range after.IDs {
+		name := after.Table.Columns[at].Name
+		if before.view().columns[id] == nil && !slices.ContainsFunc(o.Steps, func(step Step) bool { return step.After.Column(name) >= 0 }) {
+			return false
+		}
+	}
+	return true
+}
+
+// Retracts reports whether a shard's first step gives the next target a value that its later steps take
+// back, and that none of the other shards has or is heading for. More room for rows does not count.
+func (t *Trial) Retracts(shard Outlook, move Move, next *Target, others []Outlook) bool {
+	path := t.path(move.Form, shard.Steps[1:])
+	before, after, tip := t.target.view(), next.view(), path[len(path)-1].view()
+	return slices.ContainsFunc(move.changed, func(f Facet) bool {
+		given := after.has(f) && !after.differs(move.Form.view(), f) && (!before.has(f) || before.differs(after, f))
+		if !given || !tip.differs(after, f) || !slices.Contains([]Attr{TableCollation, Name, Collation, Default, Generated}, f.Attr) {
+			return false
+		}
+		return len(others) > 0 && !slices.ContainsFunc(others, func(other Outlook) bool {
+			return slices.ContainsFunc(t.path(other.Form, other.Steps), func(form *Form) bool {
+				return form.view().has(f) && !form.view().differs(after, f)
+			})
+		})
+	})
+}
+
 // path lists a form and those that its steps lead to.
 func (t *Trial) path(form *Form, steps []Step) []*Form {
 	path := []*Form{form}

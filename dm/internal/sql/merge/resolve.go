@@ -10,7 +10,7 @@ func (t *Trial) Resolve(steady []*Form, moves ...Move) (*Target, []Facet) {
 	r := resolver{target: t.target.view(), draft: t.target.view().clone(), forms: slices.Clone(steady), moves: moves}
 	views := []*view{r.target}
 	for _, move := range moves {
-		r.forms = append(r.forms, move.Form)
+		r.forms, r.contested = append(r.forms, move.Form), append(r.contested, move.doubtful...)
 	}
 	for _, form := range r.forms {
 		views = append(views, form.view())

@@ -80,6 +80,15 @@ func (m Move) Contradicts(other Move) bool {
 	})
 }
 
+// Forestalls reports whether a move, in taking the target from before to after, gives it a value that
+// another move contradicts.
+func (m Move) Forestalls(other Move, before, after *Target) bool {
+	m.changed = slices.DeleteFunc(slices.Clone(m.changed), func(f Facet) bool {
+		return before.view().has(f) == after.view().has(f) && !before.view().differs(after.view(), f)
+	})
+	return m.Contradicts(other)
+}
+
 // Agrees reports whether two moves ask the same of the target.
 func (m Move) Agrees(other Move) bool {
 	asks := func(a, b Move) bool {

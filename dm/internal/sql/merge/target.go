@@ -19,6 +19,8 @@ type Target struct {
 	// Former holds the names that columns have been renamed from, so that a shard created from an
 	// old definition still finds them.
 	Former map[string]ColumnID `json:"former,omitempty"`
+	// Retired lists the columns that hold values of a shard that has been dropped.
+	Retired []ColumnID `json:"retired,omitempty"`
 
 	cached *view
 }
@@ -49,7 +51,21 @@ func (t *Target) become(table *schema.Table, ids []ColumnID, next ColumnID) *Tar
 	maps.DeleteFunc(after.Former, func(name string, id ColumnID) bool {
 		return table.Column(name) >= 0 || !slices.Contains(ids, id)
 	})
+	after.Retired = slices.DeleteFunc(slices.Clone(t.Retired), func(id ColumnID) bool { return !slices.Contains(ids, id) })
 	return after
+}
+
+// Retire returns the target as it is once a shard of the form has been dropped.
+func (t *Target) Retire(f *Form) *Target { return t.retiring(f.IDs) }
+
+func (t *Target) retiring(ids []ColumnID) *Target {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id ColumnID) bool { return !slices.Contains(t.IDs, id) || slices.Contains(t.Retired, id) })
+	if len(ids) == 0 {
+		return t
+	}
+	after := *t
+	after.Retired = slices.Concat(t.Retired, ids)
+	return &after
 }
 
 // Statements returns the DDL that turns this target into the next, in the session of the step that leads there.
@@ -102,8 +118,10 @@ func holdsText(t schema.Type) bool {
 	return stringy && !t.Binary || t.Code == mysql.TypeEnum || t.Code == mysql.TypeSet
 }
 
-// Spending returns the target with the identities used up that another has handed out.
-func (t *Target) Spending(other *Target) *Target { return t.spending(other.NextID) }
+// Spending returns the target with the identities used up, or retired, that another has.
+func (t *Target) Spending(other *Target) *Target {
+	return t.spending(other.NextID).retiring(other.Retired)
+}
 
 func (t *Target) spending(next ColumnID) *Target {
 	if next <= t.NextID {

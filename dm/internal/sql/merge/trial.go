@@ -40,6 +40,8 @@ type Move struct {
 	before *Form
 	// entering is set for a shard that has just been created.
 	entering bool
+	// doubtful lists the columns that a new shard may have renamed from one of the target's.
+	doubtful []Facet
 }
 
 // refills reports whether the move adds a column with another value than the shard's rows are noted to have.
@@ -151,15 +153,18 @@ func (t *Trial) Advance(f *Form, step Step) Move {
 	target := t.target.view()
 	after = after.unwaive(func(facet Facet) bool {
 		if facet.Attr == Presence && slices.Contains(after.Dropped, facet.Column) && target.columns[facet.Column] != nil {
-			// Adding the name again asks for the stale column to go.
-			return slices.Contains(added, after.view().named(target.columns[facet.Column].Name))
+			// Adding the name again asks for the stale column to go. So does a rename, if only a
+			// dropped shard has kept the column there.
+			heir := after.view().named(target.columns[facet.Column].Name)
+			return slices.Contains(added, heir) || heir != 0 && slices.Contains(t.target.Retired, facet.Column)
 		}
 		return slices.Contains(changed, facet) && !t.covers(after, facet)
 	})
 	recollated := slices.Contains(changed, Facet{Attr: TableCollation})
 	for _, facet := range changed {
 		// A new column's default is also what the shard's existing rows get, so no peer answers for it.
-		isNew := facet.Attr != Presence && facet.Attr != Default && slices.Contains(added, facet.Column)
+		// Nor for its name, which that peer may count on this shard to ask for.
+		isNew := facet.Attr != Presence && facet.Attr != Default && facet.Attr != Name && slices.Contains(added, facet.Column)
 		if isNew && (t.peerWaives(after, facet) || t.handMade(facet.Column) && t.covers(after, facet)) ||
 			!recollated && t.inherited(after, facet) {
 			after = after.waive(facet)
@@ -245,7 +250,28 @@ func (t *Trial) Enter(table *schema.Table) Move {
 			f = f.waive(facet)
 		}
 	}
-	return Move{Form: f, changed: slices.DeleteFunc(changed, f.waives), entering: true}
+	return Move{Form: f, changed: slices.DeleteFunc(changed, f.waives), entering: true, doubtful: t.lookalikes(f)}
+}
+
+// lookalikes lists a new shard's unknown columns if, where the others have a column that it lacks, it
+// has one of that type. It may be ahead of a rename, and its values would then end in a second column.
+func (t *Trial) lookalikes(f *Form) []Facet {
+	renamed := slices.ContainsFunc(t.peers, func(peer *Form) bool {
+		for at, id := range peer.IDs[:min(len(peer.IDs), len(f.IDs))] {
+			_, alike := schema.JoinTypes(peer.Table.Columns[at].Type, f.Table.Columns[at].Type)
+			if alike && f.mayTake(id) && !slices.ContainsFunc(t.peers, func(other *Form) bool { return other.mayTake(id) }) {
+				return true
+			}
+		}
+		return false
+	})
+	var unknown []Facet
+	for _, id := range f.IDs {
+		if facet := (Facet{Attr: Presence, Column: id}); renamed && t.target.view().columns[id] == nil && !f.waives(facet) {
+			unknown = append(unknown, facet)
+		}
+	}
+	return unknown
 }
 
 // outgrows reports whether the form's rows need more room in a facet, and the target can make it.

@@ -2,6 +2,7 @@ package optimism_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ type audit struct {
 	// tenant is the upstream column whose values a shard has put in a target's column.
 	tenant  map[tenancy]*slot
 	answers map[optimism.Shard]answer
+	// misplaced says how a shard's values have come into a wrong column, until a resync mends that.
+	misplaced map[*upstreamTable]string
 
 	// servedBefore holds the shards that the target served when the running plan began.
 	servedBefore []*replica
@@ -42,7 +45,7 @@ type answer struct {
 }
 
 func newAudit() audit {
-	return audit{home: map[*slot]*slot{}, tenant: map[tenancy]*slot{}, answers: map[optimism.Shard]answer{}}
+	return audit{home: map[*slot]*slot{}, tenant: map[tenancy]*slot{}, answers: map[optimism.Shard]answer{}, misplaced: map[*upstreamTable]string{}}
 }
 
 // auditWrite checks that values land in the right column: always the same one, and no other's.
@@ -53,18 +56,26 @@ func (w *world) auditWrite(r *replica, routes map[*slot]*slot) {
 			continue
 		}
 		if home := w.home[from]; home != nil && home != to && slices.Contains(w.target.slots, home) {
-			w.failf("values of %s's column %s went to %s, and now go to %s", r.Schema, from.born, home.born, to.born)
+			w.misplaced[r.life] = fmt.Sprintf("values of %s's column %s went to %s, and now go to %s", r.Schema, from.born, home.born, to.born)
 		}
 		if other := w.tenant[tenancy{r.life, to}]; other != nil && other != from && !w.staleAccepted {
-			w.failf("the target's column %s holds values of %s's %s and of its %s", to.born, r.Schema, other.born, from.born)
+			w.misplaced[r.life] = fmt.Sprintf("the target's column %s holds values of %s's %s and of its %s", to.born, r.Schema, other.born, from.born)
 		}
 		w.home[from], w.tenant[tenancy{r.life, to}] = to, from
 	}
 }
 
+func (w *world) auditResync(r *replica) {
+	delete(w.misplaced, r.life)
+	maps.DeleteFunc(w.tenant, func(t tenancy, _ *slot) bool { return t.shard == r.life })
+	for _, from := range r.slots {
+		delete(w.home, from)
+	}
+}
+
 func (w *world) auditDiscard(r *replica, column *slot) {
 	if slices.Contains(r.life.slots, column) {
-		w.failf("values of %s's column %s are discarded, though it is never dropped", r.Schema, column.born)
+		w.misplaced[r.life] = fmt.Sprintf("values of %s's column %s are discarded, though it is never dropped", r.Schema, column.born)
 	}
 }
 
@@ -189,6 +200,9 @@ func (w *world) auditRows() {
 	for _, r := range w.runningReplicas() {
 		if r.def == nil {
 			continue
+		}
+		if how := w.misplaced[r.life]; how != "" {
+			w.failf("%s", how)
 		}
 		if why := w.shortfall(r.def, r.columns); why != "" && !w.intervened && !w.refused {
 			w.failf("the target does not serve %s: %s", r.Schema, why)

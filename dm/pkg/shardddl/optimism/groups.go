@@ -21,7 +21,7 @@ func fingerprint(values ...any) string {
 
 func (g *Group) state() string {
 	if g.key == "" {
-		g.key = fingerprint(g.Form, g.Steps, g.Ends)
+		g.key = fingerprint(g.Form, g.Steps, g.Ends, g.Passage, g.Diverged)
 	}
 	return g.key
 }
@@ -116,7 +116,7 @@ func (l *Lock) newGroup(state Group) *Group {
 func (l *Lock) move(shard Shard, member Member, g *Group) {
 	if old := l.members[shard]; old == nil || old.Group != g.ID {
 		l.remove(shard)
-		l.unsettled = l.unsettled || !l.active(g)
+		l.unsettled = l.unsettled || l.disputed || !l.active(g)
 		g.shards[shard] = struct{}{}
 		g.bySource[shard.Source]++
 	}
@@ -134,6 +134,7 @@ func (l *Lock) remove(shard Shard) {
 	}
 	g := l.groupOf(shard)
 	delete(l.members, shard)
+	l.unsettled = l.unsettled || l.disputed
 	l.changed.members[shard] = struct{}{}
 	delete(g.shards, shard)
 	if g.bySource[shard.Source]--; g.bySource[shard.Source] == 0 {

@@ -8,7 +8,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
-// judge looks for held groups that can go on unaided. It changes nothing.
+// judge looks for held groups that can go on unaided. It changes nothing that is stored.
 type judge struct {
 	*Lock
 	groups []*Group
@@ -85,11 +85,15 @@ func (j judge) grant(h hearing, movers ...*Group) *Plan {
 	}
 	statements := j.head.Target.Statements(j.head.Table, h.target, sessionOf(movers))
 	plan := &Plan{Target: h.target, Statements: statements, Releases: map[int]Release{}}
-	if len(plan.Statements) > 0 && len(j.sources.Awaited) > 0 {
+	if len(plan.Statements) > 0 && (len(j.sources.Awaited) > 0 || j.forestalls(h, movers) || j.retracted(h, movers)) {
 		return nil
 	}
 	for i, g := range movers {
-		plan.Releases[g.ID] = Release{Form: h.moves[i].Form}
+		release := Release{Form: h.moves[i].Form}
+		if g.Steps[0].Session.Zone != "" {
+			release.Diverged = j.otherZone(g.sortedShards()[0], plan, g.Steps[:1])
+		}
+		plan.Releases[g.ID] = release
 	}
 	if j.unmappable(j.foresee(plan)) != nil {
 		return nil
@@ -105,8 +109,38 @@ func sessionOf(movers []*Group) (session schema.Session) {
 	return session
 }
 
-// next finds a release: of one group, of several that need each other, or of one whose later DDL
-// shows that its conflict will pass.
+// forestalls reports whether a hearing would change the target against a DDL that is held already.
+// One of the two is a mistake, and it is not yet known which.
+func (j judge) forestalls(h hearing, movers []*Group) bool {
+	return slices.ContainsFunc(j.without(movers), func(other *Group) bool {
+		return other.held() && other.Stage.Held() && !other.Stuck && slices.ContainsFunc(h.moves, func(move merge.Move) bool {
+			return move.Forestalls(stepOf(h.trial, other), j.head.Target, h.target)
+		})
+	})
+}
+
+// retracted reports whether a hearing would carry out what a held shard is known to correct.
+func (j judge) retracted(h hearing, movers []*Group) bool {
+	for i, g := range movers {
+		if len(g.Steps) > 1 && h.trial.Retracts(g.outlook(), h.moves[i], h.target, j.outlooksBeside(g)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j judge) outlooksBeside(g *Group) []merge.Outlook {
+	var others []merge.Outlook
+	for _, other := range j.without([]*Group{g}) {
+		if other.Form != nil {
+			others = append(others, other.outlook())
+		}
+	}
+	return others
+}
+
+// next finds a release: of one group, of several that need each other, of one whose later DDL shows
+// that its conflict will pass, or of all that are held, because their later DDL ends in agreement.
 func (j judge) next() *Plan {
 	held := slices.DeleteFunc(slices.Clone(j.groups), func(g *Group) bool { return !g.held() })
 	willing := slices.DeleteFunc(slices.Clone(held), func(g *Group) bool { return g.Stuck })
@@ -127,7 +161,10 @@ func (j judge) next() *Plan {
 			return plan
 		}
 	}
-	return nil
+	if len(held) == 0 {
+		return nil
+	}
+	return j.agreement()
 }
 
 // parties lists the sets of groups that might go together: all, and then each group with those that
@@ -151,7 +188,7 @@ func (j judge) together(movers []*Group) *Plan {
 	for len(movers) > 1 {
 		h := j.hear(movers...)
 		if len(h.contested) == 0 {
-			return j.grant(h, movers...)
+			return j.seconded(j.grant(h, movers...), movers)
 		}
 		var rest []*Group
 		for i, g := range movers {
@@ -167,22 +204,26 @@ func (j judge) together(movers []*Group) *Plan {
 	return nil
 }
 
+// seconded refuses a plan that adds a column which some held shard knows nothing of. Shards that are
+// held together run one migration, so that column is likely to be a mistake, about to be corrected.
+func (j judge) seconded(plan *Plan, groups []*Group) *Plan {
+	if plan == nil || slices.ContainsFunc(groups, func(g *Group) bool { return g.held() && !g.outlook().Wants(j.head.Target, plan.Target) }) {
+		return nil
+	}
+	return plan
+}
+
 func (j judge) heal(g *Group) *Plan {
 	if g.Form == nil {
 		return nil
 	}
-	var others []merge.Outlook
-	for _, other := range j.without([]*Group{g}) {
-		if other.Form != nil {
-			others = append(others, other.outlook())
-		}
-	}
-	_, stopped := j.obstacles(g)
-	// What the target will come to serve is unknown until every source has named its shards.
-	exact := g.Stuck || j.head.Pessimistic || len(j.sources.Awaited) > 0
+	h, stopped := j.obstacles(g)
+	// What the target will come to serve is unknown until every source has named its shards. And a
+	// step that it could serve is not healed by that.
+	exact := g.Stuck || j.head.Pessimistic || len(j.sources.Awaited) > 0 || len(h.contested) == 0
 	trial := j.newTrial()
 	// obstacles used a trial of its own; this one hands out the same identities, in the same order.
-	move, ok := trial.Heal(g.outlook(), stopped, others, exact)
+	move, ok := trial.Heal(g.outlook(), stopped, j.outlooksBeside(g), exact)
 	if !ok {
 		return nil
 	}
@@ -190,7 +231,7 @@ func (j judge) heal(g *Group) *Plan {
 	if plan != nil && g.Stuck && len(plan.Statements) > 0 {
 		return nil
 	}
-	return plan
+	return j.seconded(plan, j.groups)
 }
 
 // obstacles returns the facets that keep a held group from going on alone.

@@ -72,7 +72,9 @@ type Lock struct {
 	open map[string]*Group
 	// unsettled is set when the set of groups has changed since the last decision.
 	unsettled bool
-	changed   changes
+	// disputed is set while that decision also turns on which shards are in which group.
+	disputed bool
+	changed  changes
 }
 
 // NewLock returns the lock of a target table, with no shards yet. epoch must differ from that of
@@ -117,13 +119,23 @@ func (l *Lock) Announce(shard Shard, ddl DDL, now time.Time) (stage ConflictStag
 func (l *Lock) hold(shard Shard, ddl DDL, now time.Time) {
 	group := Group{Steps: ddl.Steps, Ends: ddl.Ends, Since: now}
 	member := Member{At: ddl.At, DDLs: ddl.Text, Since: now}
-	if ddl.Before != nil {
-		l.adopt(shard, ddl.Before)
-		group.Form, member.Before = l.groupOf(shard).Form, ddl.Before.Hash()
-	} else if twin := l.heldOnItsWayTo(ddl.Steps[0].After); twin != nil {
+	if ddl.Before == nil {
 		// A shard created with the schema that others are waiting to reach waits with them.
-		group.Form, group.Steps = twin.Form, append([]merge.Step{twin.Steps[0]}, ddl.Steps[1:]...)
+		if twin := l.heldOnItsWayTo(ddl.Steps[0].After); twin != nil {
+			group.Form, group.Steps = twin.Form, append([]merge.Step{twin.Steps[0]}, ddl.Steps[1:]...)
+		}
+		member.Past.Unknown = true
+		l.place(shard, member, group)
+		return
 	}
+	l.adopt(shard, ddl.Before)
+	member.Before, member.Past = ddl.Before.Hash(), l.members[shard].Past.with(ddl.Steps[0].Reworks(ddl.Before))
+	own := l.groupOf(shard)
+	if rest, foreseen := own.passageAfter(ddl.Steps[0]); foreseen {
+		l.place(shard, member, Group{Form: own.Form, Passage: rest, Diverged: own.Diverged})
+		return
+	}
+	group.Form, group.Diverged = l.strand(shard)
 	l.place(shard, member, group)
 }
 
@@ -148,7 +160,7 @@ func (l *Lock) holdAgain(shard Shard, ddl DDL) {
 		steps = append([]merge.Step{group.Steps[0]}, steps[1:]...)
 	}
 	if fingerprint(steps[0]) != fingerprint(group.Steps[0]) {
-		group.Stuck, group.Refusal = false, ""
+		group.Stuck, group.Refusal, group.Refused = false, "", nil
 	}
 	group.Steps, group.Ends, member.DDLs = steps, ddl.Ends, ddl.Text
 	l.place(shard, member, group)
@@ -159,7 +171,7 @@ func (l *Lock) replay(shard Shard) {
 	if group := l.groupOf(shard); group.Stage == ConflictResolved {
 		member := *l.members[shard]
 		member.Ruling = group.Ruling
-		l.place(shard, member, Group{Form: group.Form})
+		l.place(shard, member, Group{Form: group.Form, Passage: group.Passage, Diverged: group.Diverged})
 	}
 }
 
@@ -183,8 +195,9 @@ func (l *Lock) Stage(shard Shard) ConflictStage {
 // wait are redirected to their DDL.
 func (l *Lock) release(g *Group, r Release) {
 	wasHeld := g.Stage.Held()
-	g.Form, g.Steps, g.Ends = r.Form, nil, false
-	g.Stuck, g.Refusal, g.Since = false, "", time.Time{}
+	g.Form, g.Passage, g.Steps, g.Ends = r.Form, r.Passage, nil, false
+	g.Stuck, g.Refusal, g.Refused, g.Since = false, "", nil, time.Time{}
+	g.Diverged = cmp.Or(r.Diverged, g.Diverged)
 	if wasHeld {
 		g.Stage, g.Ruling = ConflictResolved, r.Ruling
 	}

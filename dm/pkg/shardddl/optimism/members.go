@@ -48,7 +48,7 @@ type Entry struct {
 func (l *Lock) Enrol(source string, entries map[schema.Name]Entry) {
 	for shard := range l.members {
 		if _, listed := entries[shard.Name]; shard.Source == source && !listed {
-			l.remove(shard)
+			l.retire(shard)
 		}
 	}
 	shards := make([]Shard, 0, len(entries))
@@ -90,11 +90,12 @@ func (l *Lock) Adopt(shard Shard, table *schema.Table) {
 // adopt makes sure that the shard flows with the given schema.
 func (l *Lock) adopt(shard Shard, table *schema.Table, dropped ...string) {
 	var earlier *merge.Form
+	var diverged string
 	if l.members[shard] != nil {
-		g := l.groupOf(shard)
-		if earlier = g.Form; !g.held() && earlier.Table.Equal(table) {
+		if g := l.groupOf(shard); !g.held() && g.flowing().Table.Equal(table) {
 			return
 		}
+		earlier, diverged = l.strand(shard)
 	}
 	form := earlier
 	if earlier == nil || !earlier.Table.Equal(table) {
@@ -102,17 +103,24 @@ func (l *Lock) adopt(shard Shard, table *schema.Table, dropped ...string) {
 		form = trial.Adopt(table, earlier).WithDropped(l.head.Target, dropped)
 		l.setTarget(trial.Target())
 	}
-	l.place(shard, Member{}, Group{Form: form})
+	l.place(shard, Member{Past: l.Member(shard).Past}, Group{Form: form, Diverged: diverged})
 }
 
 // Leave removes a shard that was dropped. Its rows stay in the target, so nothing is narrowed or
 // dropped on that account, but shards that waited for it are released.
 func (l *Lock) Leave(shard Shard) {
-	l.remove(shard)
+	l.retire(shard)
 	if l.unsettled {
 		l.reconcile()
 		l.settle()
 	}
+}
+
+func (l *Lock) retire(shard Shard) {
+	if l.Schema(shard) != nil {
+		l.setTarget(l.head.Target.Retire(l.groupOf(shard).flowing()))
+	}
+	l.remove(shard)
 }
 
 // Observe takes the target table as the database shows it now, recomputes the waivers, and tries
@@ -127,7 +135,7 @@ func (l *Lock) Observe(actual *schema.Table) {
 	}
 	for _, g := range l.groups {
 		if g.Stuck {
-			g.Stuck, l.unsettled = false, true
+			g.Stuck, g.Refused, l.unsettled = false, nil, true
 			l.touch(g)
 		}
 	}
@@ -174,7 +182,7 @@ func (l *Lock) Schema(shard Shard) *schema.Table {
 	if !l.Has(shard) || l.groupOf(shard).Form == nil {
 		return nil
 	}
-	return l.groupOf(shard).Form.Table
+	return l.groupOf(shard).flowing().Table
 }
 
 // Columns says where the shard's values go when not to the column of their own name: from the
@@ -183,7 +191,7 @@ func (l *Lock) Columns(shard Shard) map[string]string {
 	if l.Schema(shard) == nil {
 		return nil
 	}
-	return l.groupOf(shard).Form.Columns(l.head.Target)
+	return l.groupOf(shard).flowing().Columns(l.head.Target)
 }
 
 // ColumnMaps returns the Columns of every shard that has any.
@@ -193,13 +201,24 @@ func (l *Lock) ColumnMaps() map[Shard]map[string]string {
 		if g.Form == nil {
 			continue
 		}
-		if columns := g.Form.Columns(l.head.Target); columns != nil {
+		if columns := g.flowing().Columns(l.head.Target); columns != nil {
 			for shard := range g.shards {
 				all[shard] = columns
 			}
 		}
 	}
 	return all
+}
+
+// Peculiar lists the shards that have Columns or have Diverged, which a starting worker must be told.
+func (l *Lock) Peculiar() []Shard {
+	var shards []Shard
+	for _, g := range l.sortedGroups() {
+		if g.Form != nil && (g.Diverged != "" || g.flowing().Columns(l.head.Target) != nil) {
+			shards = append(shards, g.sortedShards()...)
+		}
+	}
+	return shards
 }
 
 // Empty reports whether the lock has no shard.

@@ -16,6 +16,8 @@ type Plan struct {
 	Statements []schema.Statement `json:"statements"`
 	Target     *merge.Target      `json:"target"`
 	Releases   map[int]Release    `json:"releases"`
+	// Relinks is what an agreement makes of the shards that it does not release.
+	Relinks []Relink `json:"relinks,omitempty"`
 	// Ruled is set if the plan carries out the last ruling in the lock's history.
 	Ruled bool `json:"ruled,omitempty"`
 	// Clears is set if every difference that remains afterwards is waived.
@@ -29,6 +31,9 @@ type Plan struct {
 type Release struct {
 	Form   *merge.Form `json:"form"`
 	Ruling Action      `json:"ruling,omitempty"`
+	// Passage and Diverged are the group's, after an agreement.
+	Passage  []*merge.Form `json:"passage,omitempty"`
+	Diverged string        `json:"diverged,omitempty"`
 }
 
 func (l *Lock) judge() judge { return judge{l, l.activeGroups()} }
@@ -37,6 +42,7 @@ func (l *Lock) judge() judge { return judge{l, l.activeGroups()} }
 func (l *Lock) settle() {
 	for l.unsettled && l.head.Plan == nil {
 		j := l.judge()
+		l.disputed = false
 		if plan := j.next(); plan != nil {
 			l.begin(plan)
 			continue
@@ -75,12 +81,15 @@ func (l *Lock) begin(plan *Plan) {
 // disturbs reports whether a shard that is not held could write wrongly once the plan has run. Those
 // of a stopped source count: a frozen worker does not know that it was stopped.
 func (l *Lock) disturbs(plan *Plan) bool {
+	remapped := func(form *merge.Form) bool {
+		return !maps.Equal(form.Columns(plan.Target), form.Columns(l.head.Target))
+	}
 	for _, g := range l.groups {
-		if !g.held() && (plan.Ruled || !maps.Equal(g.Form.Columns(plan.Target), g.Form.Columns(l.head.Target))) {
+		if !g.held() && (plan.Ruled || remapped(g.Form) || slices.ContainsFunc(g.Passage, remapped)) {
 			return true
 		}
 	}
-	return false
+	return len(plan.Relinks) > 0
 }
 
 // BarsWorkers reports whether a worker that starts now must wait for the running plan to end, because
@@ -93,6 +102,7 @@ func (l *Lock) BarsWorkers() bool {
 func (l *Lock) conclude(plan *Plan, target *merge.Target) {
 	before := l.head.Target
 	l.setTarget(target)
+	l.relink(plan)
 	for id, release := range plan.Releases {
 		if g := l.groups[id]; g != nil {
 			l.release(g, release)
@@ -130,9 +140,18 @@ func (l *Lock) Fail(index int, refusal string, actual *schema.Table) {
 		renames = append(renames, statement.Renames...)
 	}
 	l.setTarget(l.head.Target.Observe(actual, renames, nil))
+	if index > 0 {
+		// A column whose values were to be read again may be gone already.
+		for _, relink := range plan.Relinks {
+			l.eachOf(relink, func(g *Group) { g.Diverged = relink.Diverged })
+		}
+	}
 	for id, release := range plan.Releases {
 		if g := l.groups[id]; g != nil && release.Ruling != Skip {
 			g.Refusal, g.Stuck = refusal, g.Stuck || !plan.Ruled
+			if sql := plan.Statements[index].SQL; !slices.Contains(g.Refused, sql) {
+				g.Refused = append(slices.Clip(g.Refused), sql)
+			}
 			l.touch(g)
 			l.changed.answerAll(g)
 		}

@@ -151,7 +151,7 @@ func (l *Lock) Latest(shard Shard) *schema.Table {
 	if g := l.groupOf(shard); g.held() {
 		return g.Steps[len(g.Steps)-1].After
 	}
-	return l.Schema(shard)
+	return l.groupOf(shard).Form.Table
 }
 
 // Forecast judges a step as the shard's next after those that are known, and changes nothing.

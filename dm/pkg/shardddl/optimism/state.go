@@ -30,6 +30,11 @@ type Group struct {
 	ID int `json:"id"`
 	// Form is nil while the shards' creation is held.
 	Form *merge.Form `json:"form"`
+	// Passage holds, after an agreement, the form that the shards' rows have now and those that their
+	// next DDLs lead to, short of Form. Those DDLs have been judged already.
+	Passage []*merge.Form `json:"passage,omitempty"`
+	// Diverged says why the shards' rows on the target last came to differ from the upstream's.
+	Diverged string `json:"diverged,omitempty"`
 	// Steps holds the DDL before which the shards stand, and then those known to follow.
 	Steps []merge.Step `json:"steps,omitempty"`
 	Ends  bool         `json:"ends,omitempty"`
@@ -38,9 +43,11 @@ type Group struct {
 	Stage ConflictStage `json:"stage,omitempty"`
 	// Ruling is what released the shards, if an operator did.
 	Ruling Action `json:"ruling,omitempty"`
-	// Refusal is the target's last error for this DDL. With Stuck, it is not tried again unasked.
-	Refusal string `json:"refusal,omitempty"`
-	Stuck   bool   `json:"stuck,omitempty"`
+	// Refusal is the target's last error for this DDL, and Refused lists the statements that it has
+	// refused. With Stuck, they are not tried again unasked.
+	Refusal string   `json:"refusal,omitempty"`
+	Refused []string `json:"refused,omitempty"`
+	Stuck   bool     `json:"stuck,omitempty"`
 
 	shards   map[Shard]struct{}
 	bySource map[string]int
@@ -48,6 +55,14 @@ type Group struct {
 }
 
 func (g *Group) held() bool { return len(g.Steps) > 0 }
+
+// flowing returns the form of the rows that the shards write now.
+func (g *Group) flowing() *merge.Form {
+	if len(g.Passage) > 0 {
+		return g.Passage[0]
+	}
+	return g.Form
+}
 
 func (g *Group) sortedShards() []Shard { return slices.SortedFunc(maps.Keys(g.shards), Shard.Compare) }
 
@@ -61,6 +76,7 @@ type Member struct {
 	Before string `json:"before,omitempty"`
 	// Ruling is what that DDL is answered from, if an operator ruled on it.
 	Ruling Action `json:"ruling,omitempty"`
+	Past   Past   `json:"past,omitzero"`
 }
 
 // Effects is what a caller must store and send. A nil Group or Member is one to delete.

@@ -35,6 +35,8 @@ type event struct {
 
 	// applied stands for the worker's checkpoint and marks, which survive a crash.
 	applied bool
+	// held is set once the lock has told the DDL to wait.
+	held bool
 }
 
 // source is an upstream server with its worker.
@@ -59,6 +61,8 @@ type replica struct {
 	passed string
 	// wasHeld is set once the DDL at the head of the queue has been told to wait.
 	wasHeld bool
+	// diverged is the lock's latest reason for a resync, and resynced the one that has been acted on.
+	diverged, resynced string
 
 	queue   []*event
 	asked   bool
@@ -83,7 +87,7 @@ func (s *source) sorted() []*replica {
 func (s *source) crash() {
 	s.listed, s.live, s.read = false, false, 0
 	for _, r := range s.replicas {
-		*r = replica{Shard: r.Shard, def: r.def, slots: r.slots, life: r.life, passed: r.passed, wasHeld: r.wasHeld}
+		*r = replica{Shard: r.Shard, def: r.def, slots: r.slots, life: r.life, passed: r.passed, wasHeld: r.wasHeld, resynced: r.resynced}
 	}
 }
 
@@ -153,7 +157,21 @@ func (w *world) enrol(s *source) {
 
 // work does a worker's next piece of work, in binlog order, and reports whether there was any.
 func (w *world) work(s *source) bool {
-	return w.start(s) || s.live && (slices.ContainsFunc(s.sorted(), w.advance) || w.readEvent(s))
+	return w.start(s) || s.live && (slices.ContainsFunc(s.sorted(), w.advance) || w.readEvent(s) || slices.ContainsFunc(s.sorted(), w.resync))
+}
+
+// resync copies a diverged shard again, once it has caught up.
+func (w *world) resync(r *replica) bool {
+	if r.diverged == "" || r.diverged == r.resynced || len(r.queue) > 0 || r.def == nil {
+		return false
+	}
+	w.logf("%s: resync, as %s", r.Schema, brief(r.diverged))
+	r.resynced = r.diverged
+	w.auditResync(r)
+	for _, id := range r.life.ids() {
+		w.source(r.Source).append(&event{database: r.Schema, life: r.life, id: id, image: maps.Clone(r.life.rows[id])})
+	}
+	return true
 }
 
 func (w *world) start(s *source) bool {
@@ -165,7 +183,7 @@ func (w *world) start(s *source) bool {
 	default:
 		s.live = true
 		for _, r := range s.replicas {
-			r.columns = w.lock.Columns(r.Shard)
+			r.columns, r.diverged = w.lock.Columns(r.Shard), w.lock.Diverged(r.Shard)
 		}
 	}
 	return true
@@ -222,6 +240,7 @@ func (w *world) tell(r *replica) {
 		w.logf("%s: %s", r.Schema, stage)
 	}
 	r.stage, r.columns, r.wasHeld = stage, w.lock.Columns(r.Shard), r.wasHeld || stage.Held()
+	r.diverged, r.queue[0].held = w.lock.Diverged(r.Shard), r.wasHeld
 }
 
 // advance takes a shard one step through its queue, if it can go on.

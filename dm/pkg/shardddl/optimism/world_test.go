@@ -41,6 +41,8 @@ type world struct {
 
 	// ran counts the running plan's statements that have run.
 	ran int
+	// executed lists all that the plans have run.
+	executed []string
 	// refuse makes the target refuse statements that contain it.
 	refuse string
 	audit
@@ -181,7 +183,7 @@ func (w *world) describe() string {
 	head.NextGroup = 0
 	state := []any{head, w.lock.Report(), w.lock.Listed()}
 	for _, shard := range w.lock.Shards() {
-		state = append(state, shard, w.lock.Member(shard), w.lock.Stage(shard), w.lock.Columns(shard), w.lock.Schema(shard))
+		state = append(state, shard, w.lock.Member(shard), w.lock.Stage(shard), w.lock.Columns(shard), w.lock.Schema(shard), w.lock.Diverged(shard))
 	}
 	return string(encode(state))
 }
@@ -248,6 +250,7 @@ func (w *world) execute(plan *optimism.Plan) error {
 		return err
 	}
 	w.logf("target: %s", brief(sql))
+	w.executed = append(w.executed, sql)
 	w.auditStatement(plan, served)
 	return nil
 }
