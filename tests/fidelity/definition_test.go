@@ -46,6 +46,12 @@ type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
+// reader reads tables on one server.
+type reader struct {
+	querier
+	tidb bool
+}
+
 func query(ctx context.Context, db querier, text string, args ...any) ([][]sql.NullString, error) {
 	rows, err := db.QueryContext(ctx, text, args...)
 	if err != nil {
@@ -82,7 +88,7 @@ var (
 	defaultClause = regexp.MustCompile(`(?i) DEFAULT (?:(\(?(?:current_timestamp|now\())|(\(|\w+\(|current_date))`)
 )
 
-func readDefinition(ctx context.Context, db querier, table string) (d definition, err error) {
+func readDefinition(ctx context.Context, db reader, table string) (d definition, err error) {
 	shown, err := query(ctx, db, "SHOW CREATE TABLE "+table)
 	if err != nil {
 		return d, err
@@ -91,6 +97,12 @@ func readDefinition(ctx context.Context, db querier, table string) (d definition
 	columns, err := query(ctx, db, "SHOW FULL COLUMNS FROM "+table)
 	if err != nil {
 		return d, err
+	}
+	if db.tidb {
+		d.create = escapeBackslashes(d.create)
+		for _, row := range columns {
+			row[1].String = escapeBackslashes(row[1].String)
+		}
 	}
 	lines := splitLines(d.create)
 	if len(lines) < len(columns)+2 {
@@ -101,6 +113,25 @@ func readDefinition(ctx context.Context, db querier, table string) (d definition
 	}
 	d.traits = readTraits(lines[1:])
 	return d, nil
+}
+
+var (
+	quotedByTiDB  = regexp.MustCompile(quotedName + `|'(?:[^']|'')*'`)
+	loneBackslash = regexp.MustCompile(`\\[nr0]?`)
+	// TiDB prints a line break, and a backslash before an n, alike.
+	ambiguous = strings.NewReplacer(`\\n`, `\n`, `\\r`, `\r`, `\\0`, `\0`)
+)
+
+// escapeBackslashes turns what TiDB shows into SQL.
+func escapeBackslashes(shown string) string {
+	return quotedByTiDB.ReplaceAllStringFunc(shown, func(text string) string {
+		return loneBackslash.ReplaceAllStringFunc(text, func(found string) string {
+			if text[0] == '\'' && found == `\` {
+				return `\\`
+			}
+			return found
+		})
+	})
 }
 
 // splitLines splits at the line breaks outside quotes.
@@ -117,7 +148,7 @@ func readColumn(row []sql.NullString, line string) column {
 		autoIncrement: strings.Contains(extra, "AUTO_INCREMENT"), onUpdate: strings.Contains(extra, "ON UPDATE"),
 	}
 	c.kind = beyondMB3.ReplaceAllString(display.ReplaceAllString(c.kind, "$1"), "?")
-	c.kind = strings.Replace(c.kind, "geometrycollection", "geomcollection", 1)
+	c.kind = strings.Replace(ambiguous.Replace(c.kind), "geometrycollection", "geomcollection", 1)
 	if c.collation == "binary" {
 		c.collation = ""
 	}
@@ -176,7 +207,7 @@ func readTraits(lines []string) (traits []string) {
 
 func readComment(line string) string {
 	if comment := commentOption.FindStringSubmatch(line); comment != nil {
-		return " COMMENT " + beyondMB3.ReplaceAllString(comment[1], "?")
+		return " COMMENT " + beyondMB3.ReplaceAllString(ambiguous.Replace(comment[1]), "?")
 	}
 	return ""
 }

@@ -268,11 +268,11 @@ func (p *play) compare(ctx context.Context) error {
 }
 
 func (p *play) compareTable(ctx context.Context, table string) error {
-	up, err := readSnapshot(ctx, p.rig.up.SQL, tableName(p.database, table))
+	up, err := readSnapshot(ctx, p.rig.upReader, tableName(p.database, table))
 	if err != nil {
 		return fmt.Errorf("upstream: %w", err)
 	}
-	down, err := readSnapshot(ctx, p.rig.down.SQL, tableName(p.database, table))
+	down, err := readSnapshot(ctx, p.rig.downReader, tableName(p.database, table))
 	if err != nil {
 		return fmt.Errorf("target: %w", err)
 	}

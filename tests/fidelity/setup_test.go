@@ -5,6 +5,7 @@
 package fidelity_test
 
 import (
+	"database/sql"
 	"flag"
 	"fmt"
 	"regexp"
@@ -94,8 +95,9 @@ func (l *lab) name(stem string) string {
 type rig struct {
 	*lab
 	setup
-	up, down *harness.DB
-	source   *harness.Source
+	up, down             *harness.DB
+	source               *harness.Source
+	upReader, downReader reader
 }
 
 // with puts the lab in a set-up while body runs. body stops the tasks that it starts.
@@ -106,6 +108,14 @@ func (l *lab) with(s setup, body func(*rig)) {
 	}
 	if s.upstream != testdb.MariaDB {
 		switchGTIDs(r.up, s.follow == byGTID)
+	}
+	for db, into := range map[*harness.DB]*reader{r.up: &r.upReader, r.down: &r.downReader} {
+		// A virtual column's value depends on the settings of the session that reads it.
+		pool, err := sql.Open("mysql", db.Server.DSN()+"&sql_mode=''&time_zone=%27%2B00%3A00%27")
+		require.NoError(l.t, err)
+		defer pool.Close()
+		pool.SetMaxIdleConns(8)
+		*into = reader{pool, db == r.down && s.target == intoTiDB}
 	}
 	r.source = &harness.Source{ID: l.name("source"), DB: r.up, GTID: s.follow == byGTID}
 	l.cluster.AddSource(r.source)
@@ -124,9 +134,17 @@ func switchGTIDs(db *harness.DB, on bool) {
 	}
 }
 
+// thrifty turns off what costs a server time at each DDL or while it waits, and changes no result.
+var thrifty = []string{
+	"--innodb-stats-persistent=OFF", "--innodb-adaptive-hash-index=OFF", "--innodb-sync-spin-loops=0",
+	"--loose-innodb-log-writer-threads=OFF", "--loose-innodb-log-spin-cpu-pct-hwm=0", "--innodb-sort-buffer-size=64K",
+	"--loose-innodb-ddl-threads=1", "--loose-innodb-parallel-read-threads=1", "--innodb-purge-threads=1",
+	"--loose-internal-tmp-mem-storage-engine=MEMORY", "--thread-cache-size=64",
+}
+
 func (l *lab) upstreamServer(release testdb.Release) *harness.DB {
 	if l.upstreams[release] == nil {
-		l.upstreams[release] = harness.MySQL(l.t, testdb.Options{Release: release})
+		l.upstreams[release] = harness.MySQL(l.t, testdb.Options{Release: release, Args: thrifty})
 	}
 	return l.upstreams[release]
 }
@@ -136,8 +154,10 @@ func (l *lab) targetServer(kind string) *harness.DB {
 	case l.targets[kind] != nil:
 	case kind == intoTiDB:
 		l.targets[kind] = harness.TiDB(l.t)
+		// It is busy even when idle, and the more so the more DDL it has run.
+		l.targets[kind].Spoil()
 	default:
-		l.targets[kind] = harness.MySQL(l.t, testdb.Options{Release: testdb.MySQL8033, Args: []string{"--skip-log-bin"}})
+		l.targets[kind] = harness.MySQL(l.t, testdb.Options{Release: testdb.MySQL8033, Args: append([]string{"--skip-log-bin"}, thrifty...)})
 	}
 	return l.targets[kind]
 }

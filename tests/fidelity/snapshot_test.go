@@ -27,7 +27,7 @@ func tableName(database, table string) string {
 	return harness.Quote(database) + "." + harness.Quote(table)
 }
 
-func readSnapshot(ctx context.Context, db querier, table string) (snapshot, error) {
+func readSnapshot(ctx context.Context, db reader, table string) (snapshot, error) {
 	d, err := readDefinition(ctx, db, table)
 	if err != nil {
 		return snapshot{}, err
