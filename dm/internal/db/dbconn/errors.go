@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"regexp"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -17,8 +18,16 @@ import (
 
 // transientCodes are the server errors that say nothing about the statement itself.
 var transientCodes = map[uint16]bool{
+	3:    true, // cannot write a file
+	1021: true, // disk full
+	1026: true, // cannot write a file
+	1037: true, // out of memory
 	1040: true, // too many connections
+	1041: true, // out of resources
+	1047: true, // the Galera node is not ready
 	1053: true, // server shutdown in progress
+	1114: true, // table full, as InnoDB reports a full disk
+	1135: true, // cannot create a thread
 	1152: true, // connection aborted
 	1158: true, // network read error
 	1159: true, // network read timeout
@@ -27,10 +36,20 @@ var transientCodes = map[uint16]bool{
 	1203: true, // too many connections of this user
 	1205: true, // lock wait timeout
 	1213: true, // deadlock
+	1226: true, // the user's quota is spent
+	1290: true, // read-only
 	1317: true, // query interrupted
+	1412: true, // the definition changed during the transaction
+	1637: true, // too many transactions
+	1792: true, // transactions are read-only
+	1836: true, // read-only
+	1874: true, // InnoDB is read-only
 	1927: true, // connection killed (MariaDB)
 	2006: true, // server has gone away (from a proxy)
 	2013: true, // connection lost (from a proxy)
+	3032: true, // offline mode
+	3100: true, // group replication is not ready
+	3101: true, // group replication found a conflict
 	3169: true, // session killed
 	4031: true, // disconnected when idle
 	8002: true, // TiDB: SELECT FOR UPDATE met a write conflict
@@ -38,13 +57,26 @@ var transientCodes = map[uint16]bool{
 	8022: true, // TiDB: the transaction can be retried
 	8027: true, // TiDB: schema is out of date
 	8028: true, // TiDB: schema changed during the transaction
+	8175: true, // TiDB: the query ran out of memory
+	8176: true, // TiDB: the server ran out of memory
+	8229: true, // TiDB: the transaction's locks expired
+	8252: true, // TiDB: the resource group is throttled
 	9001: true, // TiDB: PD timeout
 	9002: true, // TiDB: TiKV timeout
 	9003: true, // TiDB: TiKV busy
 	9004: true, // TiDB: timeout in resolving a lock
 	9005: true, // TiDB: region unavailable
+	9006: true, // TiDB: garbage collection overtook the transaction
 	9007: true, // TiDB: write conflict
+	9008: true, // TiDB: a store is at its limit
+	9010: true, // TiDB: stale command
+	9011: true, // TiDB: TiKV's timestamp is not synced
+	9012: true, // TiDB: TiFlash timeout
+	9013: true, // TiDB: TiFlash busy
 }
+
+// noSpace finds a full disk in the errors that have no number for it: the engine's, and TiKV's.
+var noSpace = regexp.MustCompile(`(?i)error 28\b|no space left|disk.?full`)
 
 // Code returns the server's error number in err's chain, or 0.
 func Code(err error) uint16 {
@@ -56,10 +88,12 @@ func Code(err error) uint16 {
 }
 
 // Transient reports whether the same request may succeed later: the connection was lost or
-// refused, or the transaction lost a race. It does not say whether the request took effect.
+// refused, the transaction lost a race, or the server is read-only or out of room. It does not say
+// whether the request took effect.
 func Transient(err error) bool {
 	if code := Code(err); code != 0 {
-		return transientCodes[code]
+		const engineFailed, unknown, commitFailed = 1030, 1105, 1180
+		return transientCodes[code] || (code == engineFailed || code == unknown || code == commitFailed) && noSpace.MatchString(err.Error())
 	}
 	var network *net.OpError
 	if errors.As(err, &network) {

@@ -24,6 +24,10 @@ func TestTransient(t *testing.T) {
 		&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}: true,
 		&mysql.MySQLError{Number: 1213}:                     true,
 		&mysql.MySQLError{Number: 9007}:                     true,
+		&mysql.MySQLError{Number: 9010}:                     true,
+		&mysql.MySQLError{Number: 1030, Message: "Got error 28 - 'No space left on device' from storage engine"}: true,
+		&mysql.MySQLError{Number: 1105, Message: "tikv disk full"}:                                               true,
+		&mysql.MySQLError{Number: 1105, Message: "unsupported"}:                                                  false,
 
 		&mysql.MySQLError{Number: 1062}:                 false,
 		&mysql.MySQLError{Number: 1045}:                 false,

@@ -1,5 +1,5 @@
 // Package dbconn opens connections to upstream and target databases, with the session settings
-// that the rest of the program relies on, and classifies their errors.
+// that the rest of the program relies on, notices when one falls silent, and classifies their errors.
 package dbconn
 
 import (
@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"go.uber.org/zap"
@@ -22,12 +21,8 @@ import (
 // value that an upstream can hold: a zero in an AUTO_INCREMENT column, zero and invalid dates.
 const TargetSQLMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
 
-const (
-	dialTimeout = 10 * time.Second
-	// The pool keeps as many connections as parallel writers use, and lets them go when idle.
-	maxIdleConns = 256
-	maxIdleTime  = 5 * time.Minute
-)
+// ResetSession undoes a packet's changes to the settings that a target's sessions rely on.
+const ResetSession = "SET time_zone = '+00:00', sql_mode = '" + TargetSQLMode + "'"
 
 // The driver writes to stderr what it also returns as an error.
 type driverLog struct{}
@@ -91,7 +86,17 @@ func TLS(cfg config.DB) (*tls.Config, error) {
 	if cfg.Security == nil {
 		return nil, nil
 	}
-	return cfg.Security.Client()
+	secure, err := cfg.Security.Client()
+	if secure == nil {
+		return nil, err
+	}
+	for _, suite := range tls.CipherSuites() {
+		secure.CipherSuites = append(secure.CipherSuites, suite.ID)
+	}
+	// MySQL 5.7 has no ECDHE, and Go no DHE. These are offered last.
+	secure.CipherSuites = append(secure.CipherSuites, tls.TLS_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_RSA_WITH_AES_256_GCM_SHA384,
+		tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA)
+	return secure, nil
 }
 
 func driverConfig(cfg config.DB) (*mysql.Config, error) {
@@ -100,7 +105,6 @@ func driverConfig(cfg config.DB) (*mysql.Config, error) {
 	driver.User, driver.Passwd = cfg.User, cfg.Password
 	driver.Collation = "utf8mb4_general_ci"
 	driver.InterpolateParams = true
-	driver.Timeout = dialTimeout
 	driver.MaxAllowedPacket = 0 // ask the server
 	if cfg.MaxAllowedPacket != nil {
 		driver.MaxAllowedPacket = *cfg.MaxAllowedPacket
@@ -130,15 +134,3 @@ var number = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
 
 // quote holds in every SQL mode, since session values have no backslash.
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-
-func open(driver *mysql.Config) (*sql.DB, error) {
-	connector, err := mysql.NewConnector(driver)
-	if err != nil {
-		return nil, dmerr.BadConfig.Wrap(err, "cannot use the connection settings for %s", driver.Addr).
-			Fix("Check host and port.")
-	}
-	db := sql.OpenDB(connector)
-	db.SetMaxIdleConns(maxIdleConns)
-	db.SetConnMaxIdleTime(maxIdleTime)
-	return db, nil
-}

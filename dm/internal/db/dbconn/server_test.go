@@ -75,6 +75,8 @@ func checkTarget(t *testing.T, server *testdb.Server, tidb bool) {
 		require.Equal(t, []bool{want, want}, []bool{found, text != ""}, name)
 	}
 
+	dbconn.CheckSilence(t, server)
+
 	cfg.Password = "wrong-secret"
 	_, err = dbconn.Target(t.Context(), cfg)
 	require.ErrorContains(t, err, "refused the credentials")
@@ -87,7 +89,8 @@ func checkTarget(t *testing.T, server *testdb.Server, tidb bool) {
 }
 
 func TestTLS(t *testing.T) {
-	server := testdb.MySQL(t, testdb.Options{})
+	// These are all that MySQL 5.7 and Go have in common.
+	server := testdb.MySQL(t, testdb.Options{Args: []string{"--tls-version=TLSv1.2", "--ssl-cipher=AES128-GCM-SHA256:AES256-SHA"}})
 	// MySQL makes a CA and certificates of its own, which name no host.
 	data := scalar(t, server.DB, "SELECT @@datadir")
 	_, err := server.DB.ExecContext(t.Context(), "CREATE USER secure IDENTIFIED BY 'pw' REQUIRE X509")

@@ -24,7 +24,8 @@ const Guard = "SET @dm_guard = 18446744073709551615 + (ROW_COUNT() <> 1)"
 
 const (
 	errOverflow = 1690
-	quickTries  = 6
+	// quickRetries is how long a failure may go unreported.
+	quickRetries = time.Second
 )
 
 // Token returns 26 random characters that need no escaping.
@@ -42,7 +43,8 @@ func Tripped(err error) bool { return HasCode(err, errOverflow) }
 // NoTable reports whether err says that a table or its database does not exist.
 func NoTable(err error) bool { return HasCode(err, 1146, 1049) }
 
-// Exec sends the packets on one connection, and leaves no transaction open if one fails.
+// Exec sends the packets on one connection. If one fails, it leaves no transaction open and no
+// setting changed.
 func Exec(ctx context.Context, db *sql.DB, packets ...string) error {
 	conn, err := db.Conn(ctx)
 	if err != nil {
@@ -53,7 +55,7 @@ func Exec(ctx context.Context, db *sql.DB, packets ...string) error {
 		if _, err = conn.ExecContext(ctx, packet); err == nil {
 			continue
 		}
-		if _, lost := conn.ExecContext(ctx, "ROLLBACK"); lost != nil {
+		if _, lost := conn.ExecContext(ctx, "ROLLBACK;"+dbconn.ResetSession); lost != nil {
 			_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 		}
 		return err
@@ -61,17 +63,18 @@ func Exec(ctx context.Context, db *sql.DB, packets ...string) error {
 	return nil
 }
 
-// Retry calls try until it succeeds or fails for good, for a second or two at most.
+// Retry rides out a lost race or a dropped connection. It starts no try later than a second after
+// the first, so that anything longer reaches the caller, whose retries show in the status.
 func Retry(ctx context.Context, try func() error) error {
 	policy := backoff.NewExponentialBackOff()
-	policy.InitialInterval, policy.Multiplier = 10*time.Millisecond, 3
+	policy.InitialInterval, policy.Multiplier, policy.MaxElapsedTime = 10*time.Millisecond, 3, quickRetries
 	return backoff.Retry(func() error {
 		err := try()
 		if err != nil && !dbconn.Transient(err) {
 			return backoff.Permanent(err)
 		}
 		return err
-	}, backoff.WithContext(backoff.WithMaxRetries(policy, quickTries-1), ctx))
+	}, backoff.WithContext(policy, ctx))
 }
 
 // Claim replaces a stored token with a new one, which it returns. It asks owner between reading and

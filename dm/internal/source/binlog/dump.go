@@ -25,10 +25,9 @@ import (
 )
 
 const (
+	// heartbeatPeriod keeps an idle server from being taken for a silent link.
 	heartbeatPeriod = 3 * time.Second
-	// silenceLimit is how long a server may send nothing, not even a heartbeat, before it counts as lost.
-	silenceLimit = 4 * heartbeatPeriod
-	readBuffer   = 64 << 10
+	readBuffer      = 64 << 10
 	// keptBuffer is the largest packet buffer that is kept for the next packet.
 	keptBuffer = 1 << 20
 )
@@ -67,23 +66,13 @@ type dump struct {
 	close  func()
 }
 
-// patientConn fails a read on which the server stays silent for too long.
-type patientConn struct{ net.Conn }
-
-func (c patientConn) Read(p []byte) (int, error) {
-	if err := c.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
-		return 0, err
-	}
-	return c.Conn.Read(p)
-}
-
 // startDump asks for the binlog from a location on. The connection closes when ctx ends.
 func (s Source) startDump(ctx context.Context, from Location, preferredID uint32, flags uint16) (*dump, error) {
 	secure, err := dbconn.TLS(s.Config)
 	if err != nil {
 		return nil, err
 	}
-	socket, err := (&net.Dialer{Timeout: silenceLimit}).DialContext(ctx, "tcp", s.Config.Addr())
+	socket, err := dbconn.Dial(ctx, s.Config.Addr())
 	if err != nil {
 		return nil, s.explain(err)
 	}
@@ -95,7 +84,7 @@ func (s Source) startDump(ctx context.Context, from Location, preferredID uint32
 	unwatch := context.AfterFunc(ctx, release)
 	d := &dump{close: func() { unwatch(); release() }}
 
-	dial := func(context.Context, string, string) (net.Conn, error) { return patientConn{socket}, nil }
+	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
 	conn, err := client.ConnectWithDialer(ctx, "tcp", s.Config.Addr(), s.Config.User, s.Config.Password, "", dial,
 		func(c *client.Conn) error { c.SetTLSConfig(secure); return nil })
 	if err == nil {

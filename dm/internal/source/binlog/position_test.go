@@ -178,16 +178,24 @@ func TestConnections(t *testing.T) {
 		require.Contains(t, outline(events), "1 insert t")
 	})
 
-	t.Run("an idle server keeps a stream and a frozen one loses it", func(t *testing.T) {
+	t.Run("an idle server sends heartbeats and a frozen one loses its stream", func(t *testing.T) {
 		st := open(t, u.Source, u.head(t))
-		time.Sleep(silenceLimit + time.Second)
+		d, err := u.startDump(t.Context(), u.head(t), 0, 0)
+		require.NoError(t, err)
+		defer d.close()
+		for kind := byte(0); kind != typeHeartbeat && kind != typeHeartbeatV2; {
+			event, err := d.next()
+			require.NoError(t, err)
+			kind = parseHeader(event).kind
+		}
 		u.run(t, "INSERT INTO d.t VALUES (20)")
-		_, err := until(t, st, u.head(t).Point())
+		_, err = until(t, st, u.head(t).Point())
 		require.NoError(t, err)
 
 		u.server.Process().Freeze()
 		defer u.server.Process().Thaw()
 		err = failure(t, st)
+		require.ErrorIs(t, err, dbconn.ErrSilent)
 		require.True(t, dbconn.Transient(err), "%v", err)
 	})
 
