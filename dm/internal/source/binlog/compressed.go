@@ -2,19 +2,13 @@ package binlog
 
 import (
 	"bytes"
-	"compress/zlib"
 	"errors"
 	"io"
-	"slices"
-	"strings"
 
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/shardmerge/dm/dm/internal/source/binlog/wire"
 )
-
-// maxEventSize is above the server's own limit. It keeps a damaged length from being allocated.
-const maxEventSize = 1<<30 + 1<<20
 
 // payload handles the events of a transaction that MySQL compressed, one at a time.
 func (r *reader) payload(body []byte) error {
@@ -44,39 +38,26 @@ func (r *reader) payload(body []byte) error {
 		in = r.unzstd
 	}
 
-	event := make([]byte, headerSize)
+	var head [headerSize]byte
+	// The buffer grows with what there is to read, not with what a header claims.
+	var event bytes.Buffer
 	for r.txn.open {
-		if _, err := io.ReadFull(in, event[:headerSize]); errors.Is(err, io.EOF) {
+		if _, err := io.ReadFull(in, head[:]); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return r.damaged()
 		}
-		h := parseHeader(event[:headerSize])
-		if h.size < headerSize || h.size > maxEventSize || h.kind == typePayload {
+		h := parseHeader(head[:])
+		if h.size < headerSize || h.size > wire.MaxEventSize || h.kind == typePayload {
 			return r.damaged()
 		}
-		size := int(h.size - headerSize)
-		event = slices.Grow(event[:0], size)[:size]
-		if _, err := io.ReadFull(in, event); err != nil {
+		event.Reset()
+		if _, err := io.CopyN(&event, in, int64(h.size-headerSize)); err != nil {
 			return r.damaged()
 		}
-		if err := r.handle(h, event); err != nil {
+		if err := r.handle(h, event.Bytes()); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// inflate expands the compressed part of one of MariaDB's events: a byte that gives the width of
-// the length, the length, and a zlib stream.
-func inflate(data string) (string, bool) {
-	c := wire.Cursor{Rest: data}
-	size := c.BigEndian(int(c.Byte() & 7))
-	in, err := zlib.NewReader(strings.NewReader(c.Rest))
-	if err != nil || size > maxEventSize {
-		return "", false
-	}
-	plain := make([]byte, size)
-	_, err = io.ReadFull(in, plain)
-	return string(plain), err == nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/wire"
 )
 
 const (
@@ -110,12 +111,30 @@ func requestBinlog(conn *client.Conn, from Location, id uint32, flags uint16) er
 	if _, err := conn.Execute(setup); err != nil {
 		return err
 	}
+	if flags&dumpEndsAtHead == 0 {
+		if err := register(conn, id); err != nil {
+			return err
+		}
+	}
 	command := append(make([]byte, 4), mysql.COM_BINLOG_DUMP)
 	command = binary.LittleEndian.AppendUint32(command, dumpOffset(from))
 	command = binary.LittleEndian.AppendUint16(command, flags)
 	command = binary.LittleEndian.AppendUint32(command, id)
 	conn.ResetSequence()
 	return conn.WritePacket(append(command, from.File...))
+}
+
+// register has the server list the dump among its replicas, with no host, user or port.
+func register(conn *client.Conn, id uint32) error {
+	const unsaid = 3 + 2 + 4 + 4 // three empty strings, the port, a rank and the source's id
+	command := binary.LittleEndian.AppendUint32(append(make([]byte, 4), mysql.COM_REGISTER_SLAVE), id)
+	conn.ResetSequence()
+	if err := conn.WritePacket(append(command, make([]byte, unsaid)...)); err != nil {
+		return err
+	}
+	// A refusal is left to the dump, which needs the same privilege.
+	_, err := conn.ReadPacket()
+	return err
 }
 
 // dumpOffset returns the offset to ask for. The command has 32 bits for it, so a location beyond
@@ -139,6 +158,11 @@ func (d *dump) next() ([]byte, error) {
 		}
 		size = int(binary.LittleEndian.Uint32(d.header[:]) & 0xffffff)
 		have := len(d.packet)
+		if have == mysql.MaxPayloadLen {
+			// The event's header has come, so room is made once for all that follows.
+			whole := 1 + int(min(parseHeader(d.packet[1:]).size, wire.MaxEventSize))
+			d.packet = slices.Grow(d.packet, max(whole-have, 0))
+		}
 		d.packet = slices.Grow(d.packet, size)[:have+size]
 		if _, err := io.ReadFull(d.in, d.packet[have:]); err != nil {
 			return nil, err

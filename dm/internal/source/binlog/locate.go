@@ -61,6 +61,13 @@ func (s Source) at(ctx context.Context, file string, offset uint64, around bool)
 	return found, nil
 }
 
+// Stamp returns the location with its file's time of creation.
+func (s Source) Stamp(ctx context.Context, at Location) (Location, error) {
+	start, err := s.scan(ctx, at.File, func(r *reader) { r.onFormat = func() error { return errFound } })
+	at.Created = start.Created
+	return at, err
+}
+
 func pastEnd(want, end Location) error {
 	return dmerr.Binlog.New("the binlog position %s is past the end of its file, at %d", want, end.Offset).
 		Fix("Take binlog-name and binlog-pos from this server, and start the task with --remove-meta.")

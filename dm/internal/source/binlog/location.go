@@ -18,7 +18,10 @@ type Location struct {
 	Era    uint32
 	File   string
 	Offset uint64
-	gtids  gtid.Trail
+	// Created is when the file was begun, in Unix seconds, or 0 if that is not known. It tells the
+	// file from one of the same name after a reset of the binlog.
+	Created uint32
+	gtids   gtid.Trail
 }
 
 // NewLocation returns a location before which the transactions of gtids lie.
@@ -47,15 +50,16 @@ func fileNumber(file string) uint32 {
 }
 
 type storedLocation struct {
-	Era    uint32 `json:"era,omitempty"`
-	File   string `json:"file"`
-	Offset uint64 `json:"offset"`
-	GTID   string `json:"gtid,omitempty"`
+	Era     uint32 `json:"era,omitempty"`
+	File    string `json:"file"`
+	Offset  uint64 `json:"offset"`
+	GTID    string `json:"gtid,omitempty"`
+	Created uint32 `json:"created,omitempty"`
 }
 
 // MarshalJSON implements json.Marshaler.
 func (l Location) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedLocation{l.Era, l.File, l.Offset, l.GTID()})
+	return json.Marshal(storedLocation{l.Era, l.File, l.Offset, l.GTID(), l.Created})
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -65,5 +69,6 @@ func (l *Location) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	*l = NewLocation(stored.Era, stored.File, stored.Offset, stored.GTID)
+	l.Created = stored.Created
 	return nil
 }

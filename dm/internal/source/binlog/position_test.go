@@ -4,7 +4,9 @@ package binlog
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -139,6 +141,32 @@ func TestPositions(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, identity == fmt.Sprint("mariadb-", u.server.Port) || strings.Contains(head.GTID(), identity+":"), identity)
 	})
+
+	t.Run("a file that was reset and has grown again", func(t *testing.T) {
+		refill := func() Location {
+			reset := "RESET MASTER"
+			if strings.HasPrefix(u.version, "8.4") || strings.HasPrefix(u.version, "9") {
+				reset = "RESET BINARY LOGS AND GTIDS"
+			}
+			u.run(t, "DELETE FROM d.t", reset, "INSERT INTO d.t VALUES (6)")
+			stamped, err := u.Stamp(ctx, u.head(t))
+			require.NoError(t, err)
+			return stamped
+		}
+		old := refill()
+		events := u.record(t, "INSERT INTO d.t VALUES (7)")
+		require.Equal(t, old.Created, events[len(events)-1].Next.Created)
+		// The binlog's clock counts seconds.
+		for refill().Created == old.Created {
+			time.Sleep(200 * time.Millisecond)
+		}
+		require.Equal(t, old.Point(), u.head(t).Point())
+		stored, err := json.Marshal(old)
+		require.NoError(t, err)
+		var loaded Location
+		require.NoError(t, json.Unmarshal(stored, &loaded))
+		require.ErrorContains(t, failure(t, open(t, u.Source, loaded)), "was reset")
+	})
 }
 
 func TestConnections(t *testing.T) {
@@ -159,6 +187,12 @@ func TestConnections(t *testing.T) {
 				require.NoError(t, err)
 			}
 		}
+		replicas, err := u.query(t.Context(), "SHOW REPLICAS")
+		if dbconn.Code(err) == codeSyntax {
+			replicas, err = u.query(t.Context(), "SHOW SLAVE HOSTS")
+		}
+		require.NoError(t, err)
+		require.True(t, slices.ContainsFunc(replicas, func(r []string) bool { return r[0] == fmt.Sprint(u.ServerID) }), "%v", replicas)
 		streams[0].Close()
 		require.ErrorIs(t, failure(t, streams[0]), context.Canceled)
 	})

@@ -93,7 +93,7 @@ func parseQuery(kind byte, body []byte) (q queryEvent, ok bool) {
 	q.variables, q.schema = c.Take(variablesSize), c.Take(schemaSize)
 	c.Take(1)
 	if q.text, ok = c.Rest, true; kind == typeDeflatedQuery {
-		q.text, ok = inflate(c.Rest)
+		q.text, ok = wire.Inflate(c.Rest)
 	}
 	return q, ok && !c.Short
 }

@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"time"
 
@@ -23,8 +24,10 @@ type reader struct {
 	// wanted is nil in a scan, which emits only boundaries and objects to no content.
 	wanted   func(schema.Name) bool
 	toUTF8   func(text, charset string) (string, error)
+	isTable  func(schema.Name) (bool, error)
 	findZone func(name string, at uint32) (*time.Location, error)
-	// onBegin and onFileSet, if set, see each transaction's start and the set that opens each file.
+	// These, if set, see each file's start, each transaction's start and the set that opens each file.
+	onFormat  func() error
 	onBegin   func(id gtid.ID, when uint32) error
 	onFileSet func(set *gtid.Set, when uint32) error
 	tracking  bool
@@ -66,8 +69,9 @@ func (r *reader) feed(event []byte) error {
 	case h.kind == typeHeartbeat || h.kind == typeHeartbeatV2:
 		return nil
 	case h.kind == typeFormat:
-		// It ends in the checksum algorithm, and room for a checksum even if there is none.
-		r.checksummed = len(body) > checksumSize && body[len(body)-checksumSize-1] == 1
+		if err := r.format(h, body); err != nil {
+			return err
+		}
 	case r.checksummed:
 		if len(body) < checksumSize {
 			return r.damaged()
@@ -98,6 +102,29 @@ func (r *reader) feed(event []byte) error {
 	return r.handle(h, body)
 }
 
+// format reads the event that opens a file, which a dump from the middle of it sends too.
+func (r *reader) format(h header, body []byte) error {
+	if r.at.Created != 0 && r.at.Created != h.time {
+		return dmerr.Binlog.New("%s is not the file that the position %s was taken from: that one was begun at %s, and this one at %s. "+
+			"The source's binlog was reset, or another server has its address", r.at.File, r.at, clock(r.at.Created), clock(h.time)).
+			Fix("The changes in between are gone. To get them, %s", copyAgain)
+	}
+	r.at.Created = h.time
+	const versionAt, versionSize = 2, 50
+	if len(body) > versionAt+versionSize {
+		release := &r.server.Release
+		_, _ = fmt.Sscanf(string(body[versionAt:][:versionSize]), "%d.%d.%d", &release[0], &release[1], &release[2])
+	}
+	// It ends in the checksum algorithm, and room for a checksum even if there is none.
+	r.checksummed = len(body) > checksumSize && body[len(body)-checksumSize-1] == 1
+	if r.onFormat != nil {
+		return r.onFormat()
+	}
+	return nil
+}
+
+func clock(unix uint32) string { return time.Unix(int64(unix), 0).UTC().Format(time.RFC3339) }
+
 // rotate follows both the event that ends a file and the one that the server makes up to name the
 // file it is about to send. After a crash there is only the second.
 func (r *reader) rotate(h header, body []byte) error {
@@ -113,7 +140,7 @@ func (r *reader) rotate(h header, body []byte) error {
 	}
 	r.start, r.end = r.end, r.end+uint64(h.size)
 	next := r.at
-	next.File, next.Offset = file, offset
+	next.File, next.Offset, next.Created = file, offset, 0
 	err := r.advance(next, 0)
 	r.end = offset
 	clear(r.tables)

@@ -41,7 +41,13 @@ func (r *reader) mapTable(body []byte) error {
 	if table.layout, ok = image.ParseLayout(table.encoded, r.server); !ok {
 		return r.damaged()
 	}
-	table.wanted = r.wanted(table.layout.Table)
+	// Each NEXTVAL that refills a sequence's cache is logged as a row of it.
+	if table.wanted = r.wanted(table.layout.Table); table.wanted && table.layout.MayBeSequence() {
+		var err error
+		if table.wanted, err = r.isTable(table.layout.Table); err != nil {
+			return err
+		}
+	}
 	r.tables[id] = table
 	return nil
 }
@@ -73,7 +79,7 @@ func (r *reader) rows(h header, format rowsFormat, body []byte) error {
 		rows.body.After = c.Take(bitmap)
 	}
 	if rows.body.Rows = c.Rest; format.deflated {
-		rows.body.Rows, ok = inflate(c.Rest)
+		rows.body.Rows, ok = wire.Inflate(c.Rest)
 	}
 	switch {
 	case c.Short || !ok:

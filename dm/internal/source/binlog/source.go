@@ -14,6 +14,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/source/binlog/image"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // Server errors that this package tells apart.
@@ -40,7 +41,8 @@ type Source struct {
 }
 
 // Head returns the end of the binlog. Unless writes are locked out, its GTID set may lack
-// transactions that are committing at that moment; At gives the exact one.
+// transactions that are committing at that moment; At gives the exact one. One that is to be
+// stored needs Stamp.
 func (s Source) Head(ctx context.Context) (Location, error) {
 	mariaDB, err := s.isMariaDB(ctx)
 	if err != nil {
@@ -149,6 +151,13 @@ func (s Source) describe(ctx context.Context) (server image.Server, err error) {
 		}
 	}
 	return server, err
+}
+
+// isTable reports whether the server has a base table of that name now.
+func (s Source) isTable(ctx context.Context, name schema.Name) (is bool, err error) {
+	err = s.DB.QueryRowContext(ctx, "SELECT COUNT(*) > 0 FROM information_schema.tables "+
+		"WHERE table_schema = ? AND table_name = ? AND table_type <> 'SEQUENCE'", name.Schema, name.Table).Scan(&is)
+	return is, s.explain(err)
 }
 
 // toUTF8 has the server convert text: only its own tables are exact for all its character sets.

@@ -72,6 +72,7 @@ func (s Source) Open(ctx context.Context, from Location, wanted func(schema.Name
 	r.server, r.wanted, r.log = server, wanted, cmp.Or(s.Logger, r.log)
 	r.tracking = s.GTID || from.GTID() != ""
 	r.toUTF8 = func(text, charset string) (string, error) { return s.toUTF8(ctx, text, charset) }
+	r.isTable = func(name schema.Name) (bool, error) { return s.isTable(ctx, name) }
 	r.findZone = func(name string, at uint32) (*time.Location, error) { return s.findZone(ctx, name, at) }
 	if s.GTID && !server.MariaDB {
 		r.done = done

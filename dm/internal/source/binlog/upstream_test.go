@@ -30,8 +30,7 @@ import (
 // patience bounds a wait that only a bug makes long.
 const patience = time.Minute
 
-// upstream is the server that $MYSQLD names, with the wanted database `d` and the unwanted `other`.
-// The tests adapt to MySQL 8.0, MySQL 8.4 and MariaDB.
+// upstream is a server of any release, with the wanted database `d` and the unwanted `other`.
 type upstream struct {
 	Source
 	server  *testdb.Server

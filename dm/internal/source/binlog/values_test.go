@@ -5,6 +5,7 @@ package binlog
 import (
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -43,14 +44,16 @@ func typeCases() []typeCase {
 		{"DECIMAL(10,2)", row.Number, "v", []string{"-12345678.09", "0.5", "100"}},
 		{"DECIMAL(4,4)", row.Number, "v", []string{"-0.0012", "0.9999"}},
 		{"DECIMAL(18,0)", row.Number, "v", []string{"-1000000000", "0", "999999999999999999"}},
-		{"FLOAT", row.Float, "CAST(v AS DOUBLE)", []string{"0.1", "-3.4e38", "16777217", "1e-30"}},
+		{"FLOAT", row.Float, "v + 0e0", []string{"0.1", "-3.4e38", "16777217", "1e-30"}},
 		{"DOUBLE", row.Float, "v", []string{"0.1", "1.7976931348623157e308", "-2.2250738585072014e-308"}},
 		{"BIT(1)", row.Number, "v+0", []string{"0", "1"}},
 		{"BIT(13)", row.Number, "v+0", []string{"8191", "256"}},
 		{"BIT(64)", row.Number, "CAST(v AS UNSIGNED)", []string{"18446744073709551615", "1"}},
 		{"YEAR", row.Number, "v+0", []string{"0", "1901", "2155"}},
 		{"DATE", row.Temporal, "v", []string{"'0000-00-00'", "'2024-00-00'", "'9999-12-31'", "'0001-02-03'"}},
-		{"ENUM('a','é','') CHARSET latin1", row.Text, "v", []string{"'é'", "'unknown'", "3"}},
+		{"ENUM('a','é','') CHARSET latin1", row.Text, "v", []string{"'é'", "3"}},
+		{"ENUM('a','é') CHARSET utf16", row.Text, "v", []string{"'é'", "'unknown'"}},
+		{"ENUM('a','')", row.Number, "v+0", []string{"'unknown'"}},
 		{"SET('a','b','c','d','e','f','g','h','i')", row.Text, "v", []string{"''", "'i,a'", "511"}},
 		{"BINARY(6)", row.Bytes, "v", []string{"X'0100'", "''", "X'ff0000000020'"}},
 		{"BINARY(255)", row.Bytes, "v", []string{"'a'"}},
@@ -113,27 +116,57 @@ func (u *upstream) checkType(t *testing.T, c typeCase) {
 	require.NoError(t, stored.Err())
 	require.Len(t, inserts, len(tuples))
 	events = append(events, u.record(t, "SET sql_mode = ''", "UPDATE d.v SET s = 8", "DELETE FROM d.v WHERE s = 8")...)
-	got, err := decodeAll(events, u.table(t, "v"))
+	plain := strings.NewReplacer(" COMPRESSED", "", "VECTOR(3)", "VARBINARY(12)").Replace(c.column)
+	got, err := decodeAll(events, parseTable(t, "id INT, v "+plain+", s INT, u INT UNSIGNED, l VARCHAR(2) CHARSET latin1"))
 	require.NoError(t, err)
 	require.Equal(t, append(append(inserts, updates...), deletes...), got)
 }
 
 func TestValues(t *testing.T) {
-	u := startUpstream(t, testdb.Options{})
-	for _, metadata := range []string{"DEFAULT", "FULL"} {
-		u.run(t, "SET GLOBAL binlog_row_metadata = "+metadata)
-		for _, c := range typeCases() {
-			t.Run(metadata+" "+c.column, func(t *testing.T) { u.checkType(t, c) })
-		}
-	}
-	if u.mariaDB {
-		u.run(t, "SET GLOBAL mysql56_temporal_format = OFF")
-		for _, c := range typeCases() {
-			if strings.Contains(c.column, "(0)") {
-				t.Run("old "+c.column, func(t *testing.T) { u.checkType(t, c) })
+	for _, release := range testdb.Releases {
+		t.Run(string(release), func(t *testing.T) {
+			u, cases, levels := startUpstream(t, testdb.Options{Release: release}), typeCases(), []string{"DEFAULT", "FULL"}
+			switch release {
+			case testdb.MySQL57:
+				levels = []string{""}
+			case testdb.MySQL9:
+				cases = []typeCase{{"VECTOR(3)", row.Bytes, "v", []string{"TO_VECTOR('[1, -2.5, 3e9]')", "TO_VECTOR('[0]')"}}}
+			case testdb.MySQL8020, testdb.MySQL84:
+				cases = slices.DeleteFunc(cases, func(c typeCase) bool { return c.column != "YEAR" })
+			case testdb.MariaDB:
+				long := []string{"''", "'short'", "REPEAT('é', 255)"}
+				cases = append(cases, typeCase{"VARCHAR(255) COMPRESSED CHARSET latin1", row.Text, "CAST(v AS BINARY)", long},
+					typeCase{"BLOB COMPRESSED", row.Bytes, "v", long})
+			default:
 			}
+			for _, metadata := range levels {
+				if metadata != "" {
+					u.run(t, "SET GLOBAL binlog_row_metadata = "+metadata)
+				}
+				for _, c := range cases {
+					t.Run(metadata+" "+c.column, func(t *testing.T) { u.checkType(t, c) })
+				}
+			}
+			if u.mariaDB {
+				u.checkMariaDB(t)
+			}
+		})
+	}
+}
+
+func (u *upstream) checkMariaDB(t *testing.T) {
+	u.run(t, "SET GLOBAL mysql56_temporal_format = OFF", "SET GLOBAL column_compression_zlib_wrap = ON")
+	u.checkType(t, typeCase{"BLOB COMPRESSED", row.Bytes, "v", []string{"REPEAT('z', 9000)"}})
+	for _, c := range typeCases() {
+		if strings.Contains(c.column, "(0)") {
+			t.Run("old "+c.column, func(t *testing.T) { u.checkType(t, c) })
 		}
 	}
+	u.run(t, "CREATE SEQUENCE d.seq NOCACHE", "CREATE TABLE d.alike SELECT * FROM d.seq LIMIT 0")
+	events := u.record(t, "DO NEXTVAL(d.seq)", "INSERT INTO d.alike SELECT * FROM d.seq", "INSERT INTO d.t VALUES (NEXTVAL(d.seq))")
+	require.Len(t, outline(events), 2)
+	require.Contains(t, outline(events)[0], "insert alike")
+	require.Contains(t, outline(events)[1], "insert t")
 }
 
 func parseTable(t *testing.T, columns string) *schema.Table {
@@ -155,8 +188,24 @@ func TestSchemas(t *testing.T) {
 		for _, wrong := range [][2]string{
 			{", f DECIMAL(4,1)", ""}, {"f DECIMAL(4,1)", "f DECIMAL(4,1), g INT"}, {"a INT UNSIGNED", "a DATE"},
 			{"latin1", "utf8mb4"}, {"latin1", "utf16"}, {",'y'", ""}, {"BINARY(2)", "BINARY(3)"},
+			{"INT UNSIGNED", "INT"}, {"INT UNSIGNED", "MEDIUMINT UNSIGNED"}, {"VARCHAR(5)", "VARCHAR(4)"}, {"VARCHAR(5)", "CHAR(5)"},
+			{"DECIMAL(4,1)", "DECIMAL(9,0)"}, {"DECIMAL(4,1)", "DECIMAL(4,2)"}, {"DECIMAL(4,1)", "DECIMAL(4,1) UNSIGNED"},
 		} {
 			_, err := decodeAll(events, parseTable(t, strings.Replace(narrow, wrong[0], wrong[1], 1)))
+			require.True(t, dmerr.SchemaMismatch.Has(err), "%v: %v", wrong, err)
+		}
+	})
+
+	t.Run("full metadata shows names and labels", func(t *testing.T) {
+		u.run(t, "SET GLOBAL binlog_row_metadata = FULL")
+		const right = "qty INT, price INT, e ENUM('open','payé') CHARSET latin1, s SET('a','b'), at DATETIME(3), f DOUBLE, b BIT(9), x MEDIUMTEXT"
+		events := u.record(t, "CREATE TABLE d.n ("+right+")", "INSERT INTO d.n (qty, price, e, s) VALUES (1, 2, 'open', 'a')")
+		require.Equal(t, []string{"1 2 open a    "}, inserted(t, events, parseTable(t, strings.Replace(right, "qty", "QTY", 1))))
+		for _, wrong := range [][2]string{
+			{"qty INT, price INT", "price INT, qty INT"}, {"('open'", "('new','open'"}, {"payé", "paye"}, {"'a','b'", "'b','a'"}, {",'b'", ""},
+			{"DATETIME(3)", "DATETIME(2)"}, {"DOUBLE", "FLOAT"}, {"BIT(9)", "BIT(8)"}, {"MEDIUMTEXT", "TEXT"},
+		} {
+			_, err := decodeAll(events, parseTable(t, strings.Replace(right, wrong[0], wrong[1], 1)))
 			require.True(t, dmerr.SchemaMismatch.Has(err), "%v: %v", wrong, err)
 		}
 	})

@@ -32,10 +32,26 @@ type Value struct {
 	Text string
 }
 
+// NoLabel is the value that a session without strict mode stores in an ENUM for an unknown label.
+// It prints as "", and may travel as that Text unless "" is one of the labels.
+var NoLabel = Value{Kind: Number, Text: "0"}
+
 // Row holds a value for every column of its table, in the table's order.
 type Row []Value
 
 // Change is an insert (no Before), a delete (no After) or an update.
 type Change struct {
 	Before, After Row
+}
+
+// Size returns the bytes that the change keeps alive, roughly.
+func (c Change) Size() int {
+	const perValue = 24
+	size := perValue * (len(c.Before) + len(c.After))
+	for _, r := range [...]Row{c.Before, c.After} {
+		for i := range r {
+			size += len(r[i].Text)
+		}
+	}
+	return size
 }

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
@@ -16,6 +17,9 @@ type Body struct {
 	Before, After string
 	Rows          string
 }
+
+// maxValuesAhead is the most values that room is made for before they are read.
+const maxValuesAhead = 1 << 13
 
 // decoder reads the rows of one event. Strings are slices of the event, and all other text goes to
 // one arena, so the number of allocations does not depend on the number of values.
@@ -51,16 +55,16 @@ func (l *Layout) Decode(t *schema.Table, body Body) ([]row.Change, error) {
 	d.arena.Grow(min(8*len(body.Rows), 12*(before+after)))
 	perChange := (min(before, 1) + min(after, 1)) * len(t.Columns)
 	var changes []row.Change
-	for d.Rest != "" && d.err == nil {
+	for d.Rest != "" && d.err == nil && !d.Short {
 		if len(d.values) == 0 {
-			// Expect the remaining rows to be as long as those read so far.
+			// Expect the remaining rows to be as long as those read so far, within bounds: one may be huge.
 			expected := 1
 			if n := len(changes); n > 0 {
-				expected += len(d.Rest) * n / (len(body.Rows) - len(d.Rest))
-				d.arena.Grow(d.arena.Len() / n * expected)
+				expected += min(len(d.Rest)*n/(len(body.Rows)-len(d.Rest)), maxValuesAhead/max(perChange, 1))
+				d.arena.Grow(min(d.arena.Len()/n*expected, 8*len(d.Rest)))
 			}
 			d.values = make([]row.Value, expected*perChange)
-			changes = append(make([]row.Change, 0, len(changes)+expected), changes...)
+			changes = slices.Grow(changes, expected)
 		}
 		changes = append(changes, row.Change{Before: d.image(body.Before, before), After: d.image(body.After, after)})
 	}

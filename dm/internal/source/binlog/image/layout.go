@@ -1,7 +1,12 @@
 // Package image decodes the row images of binlog events into values.
+//
+// go-mysql's decoder is not used: it boxes every value in an interface, decodes an event whether or
+// not its table is wanted, fails the whole stream on a type that it does not know, and gives JSON
+// as text, which loses types. TiDB has no decoder of MySQL's rows.
 package image
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -11,22 +16,25 @@ import (
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
-// typeArray is the type of the hidden column behind a multi-valued index.
-const typeArray = 20
+// Types that go-mysql does not name.
+const (
+	typeArray             = 20  // the hidden column behind a multi-valued index
+	typeCompressedBlob    = 140 // MariaDB
+	typeCompressedVarchar = 141 // MariaDB
+	typeVector            = 242
+)
+
+// maxColumns is above any server's limit, hidden columns included.
+const maxColumns = 8192
 
 // flagGeneratedKey marks a table whose first column is a generated invisible primary key.
 const flagGeneratedKey = 1 << 2
 
-// Optional fields of a table map.
-const (
-	fieldSignedness     = 1
-	fieldDefaultCharset = 2
-	fieldColumnCharsets = 3
-)
-
 // Server is what a layout needs to know of the server that wrote it.
 type Server struct {
 	MariaDB bool
+	// Release is that of the server when it wrote the file, such as 8, 0, 33.
+	Release [3]int
 	// Collations names the server's collations by number.
 	Collations map[uint64]string
 }
@@ -45,10 +53,14 @@ type column struct {
 	// width counts the bytes of a value, or of a string's length, or a DECIMAL's digits.
 	width int
 	scale int
-	// length is the most bytes that a CHAR or BINARY holds.
-	length    int
-	sign      signedness
-	collation string // empty if the binlog does not say
+	// length is the most bytes that a CHAR, a VARCHAR or their binary forms hold, or a BIT's bits.
+	length     int
+	compressed bool
+
+	// The rest is empty where the binlog does not say.
+	sign            signedness
+	name, collation string
+	labels          []string
 }
 
 // Layout is a table map: how a table's rows are stored in the events that follow it.
@@ -77,12 +89,16 @@ func ParseLayout(body string, server Server) (*Layout, bool) {
 
 	codes := c.PackedString()
 	meta := &wire.Cursor{Rest: c.PackedString()}
+	if len(codes) > maxColumns {
+		l.err = l.damaged()
+		return l, true
+	}
 	l.columns = make([]column, len(codes))
 	for i := range l.columns {
 		var known bool
 		if l.columns[i], known = readColumn(codes[i], meta); !known {
 			l.err = dmerr.Binlog.New("column %d of %s has binlog type %d, which is not supported", i+1, l.Table, codes[i]).
-				Fix("Give the column a standard, uncompressed type and copy the table again, or leave the table out with block-allow-list.")
+				Fix("Give the column a standard type and copy the table again, or leave the table out with block-allow-list.")
 			return l, true
 		}
 	}
@@ -103,17 +119,24 @@ func readColumn(code byte, meta *wire.Cursor) (col column, known bool) {
 		col.width = integerBytes[code]
 	case mysql.MYSQL_TYPE_YEAR, mysql.MYSQL_TYPE_DATE, mysql.MYSQL_TYPE_NULL,
 		mysql.MYSQL_TYPE_TIME, mysql.MYSQL_TYPE_DATETIME, mysql.MYSQL_TYPE_TIMESTAMP:
-	case mysql.MYSQL_TYPE_FLOAT, mysql.MYSQL_TYPE_DOUBLE, mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_JSON, mysql.MYSQL_TYPE_GEOMETRY:
+	case mysql.MYSQL_TYPE_FLOAT, mysql.MYSQL_TYPE_DOUBLE, mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_JSON, mysql.MYSQL_TYPE_GEOMETRY, typeVector:
 		col.width = int(meta.Byte())
+	case typeCompressedBlob:
+		col.code, col.compressed, col.width = mysql.MYSQL_TYPE_BLOB, true, int(meta.Byte())
+	case typeCompressedVarchar:
+		withHeader := int(meta.Uint(2))
+		col.code, col.compressed, col.width, col.length = mysql.MYSQL_TYPE_VARCHAR, true, lengthBytes(withHeader), withHeader-1
 	case mysql.MYSQL_TYPE_NEWDECIMAL:
 		col.width, col.scale = int(meta.Byte()), int(meta.Byte())
 	case mysql.MYSQL_TYPE_TIME2, mysql.MYSQL_TYPE_DATETIME2, mysql.MYSQL_TYPE_TIMESTAMP2:
 		col.scale = int(meta.Byte())
 		return col, col.scale <= maxScale
 	case mysql.MYSQL_TYPE_BIT:
-		col.width = bitmapBytes(int(meta.Byte())) + int(meta.Byte())
+		col.length = int(meta.Byte()) + 8*int(meta.Byte())
+		col.width = bitmapBytes(col.length)
 	case mysql.MYSQL_TYPE_VARCHAR:
-		col.width = lengthBytes(int(meta.Uint(2)))
+		col.length = int(meta.Uint(2))
+		col.width = lengthBytes(col.length)
 	case mysql.MYSQL_TYPE_STRING:
 		// The first byte is the real type, with the length's two high bits inverted into it.
 		first, second := meta.Byte(), int(meta.Byte())
@@ -122,6 +145,7 @@ func readColumn(code byte, meta *wire.Cursor) (col column, known bool) {
 			col.length = int(first&0x30^0x30)<<4 | second
 			col.width = lengthBytes(col.length)
 		}
+		return col, col.code == mysql.MYSQL_TYPE_STRING || col.code == mysql.MYSQL_TYPE_ENUM || col.code == mysql.MYSQL_TYPE_SET
 	case typeArray:
 		switch meta.Byte() {
 		case mysql.MYSQL_TYPE_VARCHAR:
@@ -152,48 +176,11 @@ func lengthBytes(longest int) int {
 	return 1
 }
 
-// readOptional takes in what binlog_row_metadata adds. Each field covers only some kinds of column.
-func (l *Layout) readOptional(field byte, c *wire.Cursor, server Server) {
-	switch field {
-	case fieldSignedness:
-		for i, col := range l.columnsOf(integers, decimals, floats, years) {
-			if i/8 < len(c.Rest) {
-				col.sign = signed + signedness(c.Rest[i/8]>>(7-i%8)&1)
-			}
-		}
-	case fieldDefaultCharset, fieldColumnCharsets:
-		columns := l.columnsOf(texts)
-		if server.MariaDB {
-			columns = l.columnsOf(texts, shapes)
-		}
-		if field == fieldColumnCharsets {
-			for _, col := range columns {
-				col.collation = server.Collations[c.Packed()]
-			}
-			return
-		}
-		usual := server.Collations[c.Packed()]
-		for _, col := range columns {
-			col.collation = usual
-		}
-		for c.Rest != "" {
-			if i, number := c.Packed(), c.Packed(); i < uint64(len(columns)) {
-				columns[i].collation = server.Collations[number]
-			}
-		}
-	}
-}
-
-func (l *Layout) columnsOf(wanted ...family) []*column {
-	var columns []*column
-	for i := range l.columns {
-		for _, f := range wanted {
-			if families[l.columns[i].code] == f {
-				columns = append(columns, &l.columns[i])
-			}
-		}
-	}
-	return columns
+// MayBeSequence reports whether the table has the columns in which MariaDB keeps a sequence.
+func (l *Layout) MayBeSequence() bool {
+	return l.mariaDB && slices.EqualFunc(l.columns, []int{8, 8, 8, 8, 8, 8, 1, 8}, func(col column, width int) bool {
+		return families[col.code] == integers && col.width == width
+	})
 }
 
 func (l *Layout) damaged() error {

@@ -30,6 +30,7 @@ const (
 	sets       family = "a SET"
 	documents  family = "JSON"
 	shapes     family = "a geometry"
+	vectors    family = "a VECTOR"
 )
 
 // families serves the binlog's type codes and the schema's, which share one numbering.
@@ -45,7 +46,7 @@ var families = [256]family{
 	mysql.MYSQL_TYPE_TINY_BLOB: texts, mysql.MYSQL_TYPE_BLOB: texts,
 	mysql.MYSQL_TYPE_MEDIUM_BLOB: texts, mysql.MYSQL_TYPE_LONG_BLOB: texts,
 	mysql.MYSQL_TYPE_ENUM: enums, mysql.MYSQL_TYPE_SET: sets,
-	mysql.MYSQL_TYPE_JSON: documents, mysql.MYSQL_TYPE_GEOMETRY: shapes,
+	mysql.MYSQL_TYPE_JSON: documents, mysql.MYSQL_TYPE_GEOMETRY: shapes, typeVector: vectors,
 }
 
 // field says how to read one stored column.
@@ -58,7 +59,6 @@ type field struct {
 	kind      row.Kind
 	padded    bool
 	asciiOnly bool
-	labels    []string
 }
 
 const hidden = -1
@@ -126,71 +126,6 @@ func (l *Layout) indexColumns(t *schema.Table) int {
 
 func isBlob(code byte) bool {
 	return code >= mysql.MYSQL_TYPE_TINY_BLOB && code <= mysql.MYSQL_TYPE_BLOB
-}
-
-// match fills in what only the schema knows, or says why the column cannot be read by it. The
-// schema may be wider than the stored column: sizes always come from the binlog.
-func (f *field) match(c schema.Column, mariaDB bool) (problem string) {
-	stored, declared := families[f.code], families[c.Type.Code]
-	switch {
-	case stored == integers && (declared == integers || declared == decimals):
-		switch {
-		case f.sign != signUnknown:
-		case c.Type.Unsigned:
-			f.sign = unsigned
-		case c.Type.Code == f.code:
-			f.sign = signed
-		}
-	case stored == shapes && (declared == shapes || c.Type.Binary):
-		f.kind = row.Bytes
-	case stored == texts && declared == documents && mariaDB:
-		f.kind = row.JSON // MariaDB stores JSON as text
-	case stored != declared:
-		return fmt.Sprintf("is %s in the binlog, and %s in the schema", stored, declared)
-	case stored == texts:
-		return f.matchString(c)
-	case stored == enums || stored == sets:
-		f.labels = c.Type.Elems
-	case c.Type.Scale > 0 && isOldTemporal(f.code):
-		return "has fractions of a second in the format of MariaDB 5.3, which ALTER TABLE ... FORCE replaces"
-	}
-	return ""
-}
-
-func (f *field) matchString(c schema.Column) (problem string) {
-	stored := charset(f.collation)
-	if c.Type.Binary {
-		f.kind = row.Bytes
-		f.padded = f.code == mysql.MYSQL_TYPE_STRING && (stored == "" || stored == "binary")
-		if c.Type.Code == mysql.MYSQL_TYPE_STRING && (!f.padded || f.length != c.Type.Length) {
-			return fmt.Sprintf("is BINARY(%d) in the schema and not in the binlog, so its padding differs", c.Type.Length)
-		}
-		return ""
-	}
-	f.kind = row.Text
-	declared := charset(c.Collation)
-	if stored == "" || declared == "" || stored == declared {
-		return ""
-	}
-	if isWide(stored) || isWide(declared) {
-		return fmt.Sprintf("is in %s in the binlog, and in %s in the schema", stored, declared)
-	}
-	f.asciiOnly = true
-	return ""
-}
-
-// charset names a collation's encoding. All the variants of UTF-8 are one.
-func charset(collation string) string {
-	name, _, _ := strings.Cut(collation, "_")
-	if strings.HasPrefix(name, "utf8") {
-		return "utf8"
-	}
-	return name
-}
-
-// isWide reports whether a character set spends several bytes even on ASCII.
-func isWide(charset string) bool {
-	return charset == "ucs2" || charset == "utf16" || charset == "utf16le" || charset == "utf32"
 }
 
 func (l *Layout) mismatch(format string, args ...any) error {

@@ -1,9 +1,11 @@
 package image
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -11,6 +13,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/shardmerge/dm/dm/internal/source/binlog/jsonb"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/wire"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 )
 
@@ -41,7 +44,7 @@ func (d *decoder) value(f *field) row.Value {
 		return d.keep(row.Float, strconv.AppendFloat(text, float64(math.Float32frombits(uint32(d.Uint(4)))), 'g', -1, 64))
 	case mysql.MYSQL_TYPE_DOUBLE:
 		return d.keep(row.Float, strconv.AppendFloat(text, math.Float64frombits(d.Uint(8)), 'g', -1, 64))
-	case mysql.MYSQL_TYPE_VARCHAR, mysql.MYSQL_TYPE_STRING, mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_GEOMETRY, typeArray:
+	case mysql.MYSQL_TYPE_VARCHAR, mysql.MYSQL_TYPE_STRING, mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_GEOMETRY, typeVector, typeArray:
 		return d.str(f)
 	case mysql.MYSQL_TYPE_ENUM:
 		return d.enum(f)
@@ -59,8 +62,11 @@ func (d *decoder) value(f *field) row.Value {
 
 func (d *decoder) str(f *field) row.Value {
 	s := d.Prefixed(f.width)
+	if f.compressed {
+		s = d.expand(s)
+	}
 	if f.asciiOnly && strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf }) {
-		return d.disagree(f, fmt.Sprintf("has the collation %s in the binlog, and another character set in the schema", f.collation))
+		return d.disagree(f, fmt.Sprintf("has %s in the binlog, and another character set in the schema", cmp.Or(f.collation, "characters of one size")))
 	}
 	if !f.padded || len(s) >= f.length {
 		return row.Value{Kind: f.kind, Text: s}
@@ -69,9 +75,21 @@ func (d *decoder) str(f *field) row.Value {
 	return d.keep(f.kind, append(append(d.scratch[:0], s...), make([]byte, f.length-len(s))...))
 }
 
+// expand reads a COMPRESSED column's value. A short one is stored as it is, after a zero.
+func (d *decoder) expand(stored string) string {
+	if stored == "" || stored[0] == 0 {
+		return strings.TrimPrefix(stored, "\x00")
+	}
+	plain, ok := wire.Inflate(stored)
+	d.Short = d.Short || !ok
+	return plain
+}
+
 func (d *decoder) enum(f *field) row.Value {
 	switch number := d.Uint(f.width); {
-	case number == 0: // what a session without strict mode stores for an unknown label
+	case number == 0 && slices.Contains(f.labels, ""):
+		return row.NoLabel
+	case number == 0:
 		return row.Value{Kind: row.Text}
 	case number > uint64(len(f.labels)):
 		return d.disagree(f, fmt.Sprintf("holds label %d, and the schema lists %d", number, len(f.labels)))

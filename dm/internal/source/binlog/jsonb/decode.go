@@ -1,4 +1,7 @@
 // Package jsonb turns MySQL's binary JSON into text, or into SQL where text would lose a type.
+//
+// go-mysql's decoder goes through encoding/json, which prints 3.0 as 3 and a date as a string.
+// TiDB's binary JSON is another format, with no small containers and no decimals.
 package jsonb
 
 import (
@@ -22,7 +25,7 @@ func Decode(document string) (row.Value, bool) {
 		return row.Value{Kind: row.JSON, Text: "null"}, true
 	}
 	root := node{document[0], document[1:]}
-	w := writer{out: make([]byte, 0, len(document)+len(document)/4+8)}
+	w := writer{out: make([]byte, 0, len(document)+len(document)/4+8), room: maxGrowth * (len(document) + 1)}
 	kind := row.JSON
 	if w.text(root, 0); w.typed && !w.damaged {
 		kind, w.out = row.Expr, w.out[:0]
@@ -34,8 +37,14 @@ func Decode(document string) (row.Value, bool) {
 	return row.Value{Kind: kind, Text: string(w.out)}, !w.damaged
 }
 
+// maxGrowth bounds the text that a byte of a document yields: \u0001 has six. Only a damaged one,
+// whose members share their bytes, gets further.
+const maxGrowth = 8
+
 type writer struct {
 	out []byte
+	// room is how long the text may get.
+	room int
 	// typed is set once text has met a value that it cannot write.
 	typed   bool
 	unfit   string
@@ -46,7 +55,7 @@ func (w *writer) put(s string) { w.out = append(w.out, s...) }
 
 // text writes a value as JSON, spaced as MySQL prints it.
 func (w *writer) text(n node, depth int) {
-	if w.damaged = w.damaged || depth > maxDepth; w.damaged {
+	if w.damaged = w.damaged || depth > maxDepth || len(w.out) > w.room; w.damaged {
 		return
 	}
 	if !n.isContainer() {
@@ -59,6 +68,9 @@ func (w *writer) text(n node, depth int) {
 	}
 	w.put(brackets[:1])
 	ok := n.members(func(i int, key string, value node) {
+		if w.damaged {
+			return
+		}
 		if i > 0 {
 			w.put(", ")
 		}
@@ -93,7 +105,8 @@ func (w *writer) scalar(n node) {
 		if code, data := c.Byte(), sized(&c); code == mysql.MYSQL_TYPE_NEWDECIMAL {
 			w.decimal(data)
 		} else {
-			w.typed = true
+			// The text is of no use now, but the bytes count against its room.
+			w.typed, w.room = true, w.room-len(data)
 		}
 	default:
 		w.damaged = true
@@ -103,6 +116,7 @@ func (w *writer) scalar(n node) {
 
 // double writes a number so that it is not read back as an integer.
 func (w *writer) double(v float64) {
+	w.damaged = w.damaged || math.IsNaN(v) || math.IsInf(v, 0)
 	format := byte('f')
 	if size := math.Abs(v); size >= 1e15 || size != 0 && size < 1e-7 {
 		format = 'e'

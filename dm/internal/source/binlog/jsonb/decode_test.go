@@ -1,6 +1,8 @@
 package jsonb
 
 import (
+	"encoding/binary"
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,13 +15,13 @@ const document = "\x00" + "\x01\x00\x1e\x00" + "\x0b\x00\x01\x00" + "\x02\x0c\x0
 	"\x02\x00\x12\x00" + "\x04\x01\x00" + "\x0b\x0a\x00" + "\x00\x00\x00\x00\x00\x00\x08\x40"
 
 func TestDecode(t *testing.T) {
-	for binary, want := range map[string]row.Value{
+	for stored, want := range map[string]row.Value{
 		document:           {Kind: row.JSON, Text: `{"a": [true, 3.0]}`},
 		"":                 {Kind: row.JSON, Text: "null"},
 		"\x0c\x03\"\x01\n": {Kind: row.JSON, Text: `"\"\u0001\n"`},
 		"\x0f\x10\x01\x05": {Kind: row.Unfit, Text: "the JSON document holds a raw value of MySQL type 16, which no SQL expression can build"},
 	} {
-		got, ok := Decode(binary)
+		got, ok := Decode(stored)
 		require.True(t, ok)
 		require.Equal(t, want, got)
 	}
@@ -32,4 +34,30 @@ func TestDamagedDocuments(t *testing.T) {
 	}
 	_, ok := Decode("\x02" + "\x01\x00\x07\x00" + "\x02\x00\x00")
 	require.False(t, ok, "an array that holds itself")
+}
+
+// sharing nests arrays whose two members are the same bytes, so its text doubles with each level.
+func sharing(levels int) string {
+	array := "\x00\x00\x04\x00"
+	for range levels {
+		size := binary.LittleEndian.AppendUint16(nil, uint16(10+len(array)))
+		array = "\x02\x00" + string(size) + "\x02\x0a\x00\x02\x0a\x00" + array
+	}
+	return "\x02" + array
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, seed := range []string{
+		document, sharing(1), sharing(60), "\x0f\x0a\x08\x00\x00\x00\x00\x00\x1e\x95\x19", "\x0f\xf6\x04\x03\x02\x81\x32",
+		"\x03\x01\x00\x00\x00\x11\x00\x00\x00\x0f\x0d\x00\x00\x00\x0f\x02ab",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, document string) {
+		v, ok := Decode(document)
+		require.LessOrEqual(t, len(v.Text), 64*len(document)+200)
+		if ok && v.Kind == row.JSON {
+			require.True(t, json.Valid([]byte(v.Text)), v.Text)
+		}
+	})
 }

@@ -3,6 +3,7 @@ package jsonb
 import (
 	"encoding/hex"
 	"fmt"
+	"math"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -12,7 +13,7 @@ import (
 // expr writes SQL of type JSON for a value that text has walked without finding damage. Strings are
 // in hexadecimal, which reads the same in every SQL mode and connection character set.
 func (w *writer) expr(n node) {
-	var plain writer
+	plain := writer{room: math.MaxInt}
 	switch plain.text(n, 0); {
 	case !plain.typed:
 		w.put("CAST(")
