@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/shardmerge/dm/dm/internal/db/compare"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pb"
 )
@@ -26,26 +27,23 @@ type findings struct {
 }
 
 // report records a key that differs.
-func (c *comparison) report(id uint64, g group) {
-	missing, extra := unmatched(g.source, g.target)
+func (c *comparison) report(id uint64, g *compare.Group) {
+	missing, extra := g.Unmatched()
 	var counter *int
 	var line string
 	switch {
 	case len(extra) == 0:
-		counter, line = &c.found.missing, fmt.Sprintf("%s of %s is missing from the target%s", g.label, missing[0].in, times(missing))
-	case len(missing) == 0 && len(g.source) == 0:
-		counter, line = &c.found.extra, g.label+" is only in the target"+times(extra)
+		counter, line = &c.found.missing, fmt.Sprintf("%s of %s is missing from the target%s", g.Label, missing[0].Table, times(missing))
+	case len(missing) == 0 && len(g.Shards) == 0:
+		counter, line = &c.found.extra, g.Label+" is only in the target"+times(extra)
 	case len(missing) == 0:
-		counter, line = &c.found.extra, g.label+" has more rows in the target than in the shards"+times(extra)
+		counter, line = &c.found.extra, g.Label+" has more rows in the target than in the shards"+times(extra)
 	default:
 		var names []string
-		for _, i := range differing(missing[0], extra[0]) {
-			names = append(names, schema.Quote(c.columns[i].name))
+		for _, name := range c.Differing(missing[0], extra[0]) {
+			names = append(names, schema.Quote(name))
 		}
-		counter, line = &c.found.changed, fmt.Sprintf("%s of %s differs in %s", g.label, missing[0].in, strings.Join(names, ", "))
-	}
-	if c.found.keys == nil {
-		c.found.keys = map[uint64]bool{}
+		counter, line = &c.found.changed, fmt.Sprintf("%s of %s differs in %s", g.Label, missing[0].Table, strings.Join(names, ", "))
 	}
 	c.found.keys[id] = true
 	if *counter++; *counter > listedPerKind || c.listed >= listedPerRun {
@@ -53,12 +51,12 @@ func (c *comparison) report(id uint64, g group) {
 	}
 
 	// A row that only the target has could be any shard's.
-	origins := c.shards
+	origins := c.Shards
 	if len(missing) > 0 {
-		origins = []*input{missing[0].in}
+		origins = []*compare.Table{missing[0].Table}
 	}
-	for _, in := range origins {
-		if excuse := in.from.lag.excuse(in); excuse != "" {
+	for _, shard := range origins {
+		if excuse := c.sourceOf(shard).lag.excuse(shard); excuse != "" {
 			line += "; it may only be waiting, since " + excuse
 			break
 		}
@@ -67,11 +65,8 @@ func (c *comparison) report(id uint64, g group) {
 	c.found.lines = append(c.found.lines, line)
 }
 
-func times(versions []version) string {
-	total := 0
-	for _, v := range versions {
-		total += v.count
-	}
+func times(versions []compare.Version) string {
+	total := compare.Rows(versions)
 	if total == 1 {
 		return ""
 	}

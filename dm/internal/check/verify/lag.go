@@ -3,16 +3,16 @@ package verify
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/db/compare"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/source/snapshot"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -30,11 +30,11 @@ type lag struct {
 func (l *lag) stalled() bool { return l.stalledAt != nil && *l.stalledAt == l.sync.GetSyncerBinlog() }
 
 // excuse says why a shard's rows may lag however long one waits, if they may.
-func (l *lag) excuse(shard *input) string {
-	source := shard.from.subtask.SourceID
+func (l *lag) excuse(shard *compare.Table) string {
+	source := shard.Source
 	switch {
 	case slices.ContainsFunc(l.sync.GetHeldShards(), func(held *pb.HeldShard) bool {
-		return held.Database == shard.name.Schema && held.Table == shard.name.Table
+		return held.Database == shard.Name.Schema && held.Table == shard.Name.Table
 	}):
 		return "shard " + shard.String() + " is held"
 	case l.halted != "":
@@ -67,19 +67,19 @@ func (r *run) observe(ctx context.Context, u *upstream) error {
 }
 
 // catchUp waits until the workers of some shards have applied what their sources hold now.
-func (r *run) catchUp(ctx context.Context, inputs []*input) error {
+func (r *run) catchUp(ctx context.Context, shards []*compare.Table) error {
 	activity := *r.activity.Load()
 	defer r.doing(activity)
 	heads := map[*upstream]binlog.Location{}
-	for _, in := range inputs {
-		u := in.from
+	for _, shard := range shards {
+		u := r.sourceOf(shard)
 		if _, asked := heads[u]; asked {
 			continue
 		}
 		var err error
 		if u.subtask.Mode == config.ModeFull {
 			heads[u] = binlog.Location{} // there may be no binlog
-		} else if heads[u], err = (binlog.Source{DB: u.db, Config: u.source.From, Flavor: u.source.Flavor}).Head(ctx); err != nil {
+		} else if heads[u], err = snapshot.Visible(ctx, binlog.Source{DB: u.db, Config: u.source.From, Flavor: u.source.Flavor}); err != nil {
 			return dbconn.Explain(dmerr.Upstream, u.source.From, err)
 		}
 	}
@@ -101,7 +101,7 @@ func (r *run) await(ctx context.Context, u *upstream, head binlog.Location) erro
 			return err
 		}
 		sync := u.lag.sync
-		if reached(sync.GetSyncerBinlog(), head) || sync.GetSynced() && reached(sync.GetMasterBinlog(), head) {
+		if reached(sync.GetSyncerPosition(), head) || sync.GetSynced() && reached(sync.GetMasterPosition(), head) {
 			u.lag.stalledAt = nil
 			return nil
 		}
@@ -133,15 +133,8 @@ func (r *run) await(ctx context.Context, u *upstream, head binlog.Location) erro
 	}
 }
 
-var position = regexp.MustCompile(`^\((.+), (\d+)\)$`)
-
-func reached(text string, head binlog.Location) bool {
-	match := position.FindStringSubmatch(text)
-	if match == nil {
-		return false
-	}
-	offset, err := strconv.ParseUint(match[2], 10, 64)
-	return err == nil && !binlog.NewLocation(head.Era, match[1], offset, "").Point().Before(head.Point())
+func reached(at *pb.BinlogPosition, head binlog.Location) bool {
+	return at != nil && !binlog.NewLocation(head.Era, at.File, at.Offset, "").Point().Before(head.Point())
 }
 
 // notes returns what a reader of the verdicts should know of a source.

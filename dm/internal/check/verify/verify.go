@@ -1,10 +1,5 @@
 // Package verify compares each target table of a task with the union of its shards, while the task
-// runs.
-//
-// Values are hashed here rather than by the servers, which print numbers and JSON differently. A
-// table is read in ranges of its key. The rows of a range are summed into buckets, and only buckets
-// whose sums differ are read again, row by row. A row that differs is reported only if it still
-// does once the worker has caught up with the reading.
+// runs. A row that differs is reported only if it still does once the worker has caught up with the reading.
 package verify
 
 import (
@@ -22,6 +17,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/config/rules"
+	"github.com/shardmerge/dm/dm/internal/db/compare"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/db/shards"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -44,14 +40,13 @@ type Options struct {
 
 // limits bound the memory and the time of a run.
 type limits struct {
-	rangeRows   int           // the least rows in a range
-	detailBytes int           // memory for the rows of differing buckets
+	compare.Limits
 	suspects    int           // keys that are checked again together
 	differences int           // after so many, a table is given up
 	stall       time.Duration // how long a worker may stand still before it is not waited for
 }
 
-var defaultLimits = limits{rangeRows: 50_000, detailBytes: 32 << 20, suspects: 20_000, differences: 50_000, stall: 15 * time.Second}
+var defaultLimits = limits{Limits: compare.DefaultLimits, suspects: 20_000, differences: 50_000, stall: 15 * time.Second}
 
 // Run sends progress, then one last message, with done set, that holds the verdicts. It returns an
 // error, and sends no last message, if the comparison could not be made.
@@ -80,11 +75,8 @@ type upstream struct {
 	lag     lag
 }
 
-// shard is an upstream table with its definition.
-type shard struct {
-	from       *upstream
-	name       schema.Name
-	definition *schema.Table
+func (r *run) sourceOf(shard *compare.Table) *upstream {
+	return r.sources[slices.IndexFunc(r.sources, func(u *upstream) bool { return u.subtask.SourceID == shard.Source })]
 }
 
 func (r *run) do(ctx context.Context, send func(*pb.VerifyTaskResponse) error) error {
@@ -138,15 +130,15 @@ func (r *run) compareAll(ctx context.Context) (*pb.VerifyTaskResponse, error) {
 			_ = u.db.Close()
 		}
 	}()
-	byTarget := map[schema.Name][]shard{}
+	byTarget := map[schema.Name][]*compare.Table{}
 	for _, subtask := range r.Subtasks {
 		if err := r.open(ctx, subtask, byTarget); err != nil {
 			return nil, err
 		}
 	}
 
-	maps.DeleteFunc(byTarget, func(_ schema.Name, members []shard) bool {
-		return len(r.Only) > 0 && !slices.ContainsFunc(members, func(s shard) bool { return slices.Contains(r.Only, s.from.subtask.SourceID) })
+	maps.DeleteFunc(byTarget, func(_ schema.Name, members []*compare.Table) bool {
+		return len(r.Only) > 0 && !slices.ContainsFunc(members, func(s *compare.Table) bool { return slices.Contains(r.Only, s.Source) })
 	})
 
 	last := &pb.VerifyTaskResponse{Done: true}
@@ -186,7 +178,7 @@ func (r *run) compareAll(ctx context.Context) (*pb.VerifyTaskResponse, error) {
 }
 
 // open connects to a source and adds its shards.
-func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[schema.Name][]shard) error {
+func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[schema.Name][]*compare.Table) error {
 	source := r.Sources[subtask.SourceID]
 	if source == nil {
 		return dmerr.SourceMissing.New("there is no source %q", subtask.SourceID).Fix("list the sources with `operate-source show`")
@@ -212,7 +204,10 @@ func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[sc
 			return dbconn.Explain(dmerr.Upstream, source.From, errs[i])
 		}
 		if definitions[i].Table != nil {
-			byTarget[s.Target] = append(byTarget[s.Target], shard{from: u, name: s.Name, definition: definitions[i].Table})
+			byTarget[s.Target] = append(byTarget[s.Target], &compare.Table{
+				Source: subtask.SourceID, Name: s.Name, Definition: definitions[i].Table,
+				Columns: r.ColumnMaps[subtask.SourceID][s.Name], Read: compare.Live(db),
+			})
 		}
 	}
 	return nil

@@ -3,25 +3,28 @@
 package verify
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/db/compare"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/internal/testdb"
 )
 
 const (
-	behind = "(binlog.000001, 4)"
-	ahead  = "(binlog.999999, 4)"
+	behind = "binlog.000001"
+	ahead  = "binlog.999999"
 )
 
 // fixture merges $up.tb* into $to.tb. The test plays the worker.
@@ -34,8 +37,8 @@ type fixture struct {
 	names    *strings.Replacer
 }
 
-func syncing(position string, held ...*pb.HeldShard) *pb.SubTaskStatus {
-	sync := &pb.SyncStatus{SyncerBinlog: position, HeldShards: held}
+func syncing(file string, held ...*pb.HeldShard) *pb.SubTaskStatus {
+	sync := &pb.SyncStatus{SyncerBinlog: "(" + file + ", 4)", SyncerPosition: &pb.BinlogPosition{File: file, Offset: 4}, HeldShards: held}
 	return &pb.SubTaskStatus{Stage: pb.Stage_Running, Unit: pb.UnitType_Sync, Status: &pb.SubTaskStatus_Sync{Sync: sync}}
 }
 
@@ -137,7 +140,7 @@ func TestVerify(t *testing.T) {
 					return nil, errors.New("offline")
 				},
 			}
-			f.run.limits = limits{rangeRows: 40, detailBytes: 8 << 10, suspects: 25, differences: 1000, stall: time.Minute}
+			f.run.limits = limits{Limits: compare.Limits{RangeRows: 40, DetailBytes: 16 << 10, Keys: 10}, suspects: 25, differences: 1000, stall: time.Minute}
 			f.exec(f.up, "CREATE DATABASE $up")
 			f.exec(f.down, "CREATE DATABASE $to")
 			test(f)
@@ -155,6 +158,36 @@ func TestVerify(t *testing.T) {
 			"(`id`=40) of s1-`$up`.`tb1` differs in `v`", "(`id`=299) of s1-`$up`.`tb2` differs in `v`", "(`id`=1000) is only in the target")
 		require.Contains(f, text, "dropped or truncated")
 		require.Contains(f, text, "event filters")
+	})
+
+	check("equal ranges stay on their servers", func(f *fixture) {
+		const columns = ` (id INT, k VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_bin, n BIGINT UNSIGNED, d DECIMAL(7,2), f DOUBLE, t TIMESTAMP(3) NULL,
+			e ENUM('é'), l VARCHAR(9) CHARSET latin1, b BLOB, s BIT(9), PRIMARY KEY (k, id))`
+		f.exec(f.up, "CREATE TABLE $up.tb1"+columns, "CREATE TABLE $up.tb2"+columns, "ALTER TABLE $up.tb2 ADD c INT DEFAULT 7")
+		f.exec(f.down, "CREATE TABLE $to.tb"+columns, "ALTER TABLE $to.tb ADD c INT DEFAULT 7")
+		for i, shard := range []string{"tb1", "tb2"} {
+			f.insert(shard, "id, k, n, d, f, t, e, l, b, s", 400, func(n int) string {
+				return fmt.Sprintf("%d, 'ü%d', NULL, %[1]d.5, 0.1, '2020-01-02 03:04:05.6', 'é', 'é', x'ff00', 300", 2*n+i, n%3)
+			})
+		}
+		proxy, err := testdb.StartProxy(mysql.Addr())
+		require.NoError(f, err)
+		defer proxy.Close()
+		f.run.Sources["s1"].From.Port = proxy.Port
+		var readings atomic.Int32
+		proxy.Trap(testdb.Cut, func(packet []byte) bool {
+			if bytes.Contains(packet, []byte("SELECT `id`, `k`")) && !bytes.Contains(packet, []byte("MD5")) {
+				readings.Add(1)
+			}
+			return false
+		})
+		f.requireEqual(800)
+		require.Zero(f, readings.Load())
+
+		// Two rows that have swapped a value leave the sum of every column as it was.
+		f.exec(f.down, "UPDATE $to.tb SET d = IF(id = 6, 12.5, 6.5) WHERE id IN (6, 12)")
+		f.requireDifferences("(`k`=\"ü0\", `id`=6) of s1-`$up`.`tb1` differs in `d`", "(`k`=\"ü0\", `id`=12) of s1-`$up`.`tb1` differs in `d`")
+		require.InDelta(f, 3, readings.Load(), 1, "one range of each shard, in one or two passes")
 	})
 
 	check("the list is bounded", func(f *fixture) {

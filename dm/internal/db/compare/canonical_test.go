@@ -1,4 +1,4 @@
-package verify
+package compare
 
 import (
 	"testing"
@@ -36,11 +36,13 @@ func TestCanonical(t *testing.T) {
 }
 
 func TestRowsWithMoreColumnsPairFirst(t *testing.T) {
-	row := func(count int, hashes ...uint64) version { return version{hashes: hashes, count: count} }
-	source := []version{row(2, 1, absent), row(1, 1, 5)}
-	require.True(t, agree(source, []version{row(1, 1, 5), row(2, 1, 7)}))
+	table := &Table{}
+	row := func(count int, hashes ...uint64) Version { return Version{Table: table, hashes: hashes, Count: count} }
+	g := Group{Shards: []Version{row(2, 1, absent), row(1, 1, 5)}, Target: []Version{row(1, 1, 5), row(2, 1, 7)}}
+	require.True(t, g.agrees())
 
-	missing, extra := unmatched(source, []version{row(3, 1, 7)})
-	require.Equal(t, []version{row(1, 1, 5)}, missing)
-	require.Equal(t, []version{row(1, 1, 7)}, extra)
+	g.Target = []Version{row(3, 1, 7)}
+	missing, extra := g.Unmatched()
+	require.Equal(t, []Version{row(1, 1, 5)}, missing)
+	require.Equal(t, []Version{row(1, 1, 7)}, extra)
 }
