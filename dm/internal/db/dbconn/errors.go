@@ -116,15 +116,15 @@ func Explain(kind dmerr.Kind, cfg config.DB, err error) error {
 	if err == nil || errors.As(err, &explained) {
 		return err
 	}
-	block := "`from` in the source file"
+	block, reload := "`from` in the source file", "`dmctl operate-source update <file>`"
 	if kind.Scope == dmerr.Target.Scope {
-		block = "`target-database` in the task file"
+		block, reload = "`target-database` in the task file", "`dmctl update-task <file>`"
 	}
 	switch code := Code(err); {
 	case code == 1045 || code == 1698 || code == 1130 || code == 1862 || code == 3118:
 		return kind.Wrap(err, "%s refused the credentials of user %q", cfg.Addr(), cfg.User).
-			Fix("Correct user and password under %s, and check that the account may connect from this host. "+
-				"An encrypted password needs the master's --secret-key-path; an account that requires TLS needs a security block.", block)
+			Fix("Correct user and password under %s and, if it is in use, run %s. Check that the account may connect from this host. "+
+				"An encrypted password needs the master's --secret-key-path; an account that requires TLS needs a security block.", block, reload)
 	case code == 1044 || code == 1142 || code == 1143 || code == 1227:
 		return kind.Wrap(err, "user %q lacks a privilege on %s", cfg.User, cfg.Addr()).
 			Fix("Grant the privilege that the server names.")
@@ -135,7 +135,7 @@ func Explain(kind dmerr.Kind, cfg config.DB, err error) error {
 			Fix("Make the security block of %s match the server's TLS settings.", block)
 	case code == 0 && (Transient(err) || errors.Is(err, context.DeadlineExceeded)):
 		return kind.Wrap(err, "cannot reach the database at %s", cfg.Addr()).
-			Fix("Check that it is running, and host and port under %s.", block)
+			Fix("Check that it is running, and host and port under %s. To change them while it is in use, run %s.", block, reload)
 	}
 	return kind.Wrap(err, "a request to the database at %s failed", cfg.Addr()).
 		Fix("See the server's log, and check the settings under %s.", block)

@@ -53,7 +53,7 @@ type TargetDB struct {
 }
 
 // Target connects to the target. Sessions are in utf8mb4, UTC and TargetSQLMode, do not check
-// foreign keys, and take several statements in one request.
+// foreign keys, take a value for an AUTO_RANDOM column, and take several statements in one request.
 func Target(ctx context.Context, cfg config.DB) (*TargetDB, error) {
 	driver, err := driverConfig(cfg)
 	if err != nil {
@@ -61,7 +61,8 @@ func Target(ctx context.Context, cfg config.DB) (*TargetDB, error) {
 	}
 	driver.MultiStatements = true
 	driver.Params["sql_mode"] = quote(TargetSQLMode)
-	driver.Params["foreign_key_checks"] = "0"
+	// Only TiDB reads the comment, and only it knows that variable.
+	driver.Params["foreign_key_checks"] = "0 /*T! , allow_auto_random_explicit_insert = 1 */"
 	db, err := open(driver)
 	if err != nil {
 		return nil, err

@@ -17,10 +17,15 @@ import (
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 )
 
-// Guard fails unless the statement before it changed exactly one row. A server abandons a
+// FailIf returns a statement that fails if the condition is true. A server abandons a
 // multi-statement packet at its first error, and outside stored programs an overflow is the one
 // error that MySQL and TiDB both raise on a condition.
-const Guard = "SET @dm_guard = 18446744073709551615 + (ROW_COUNT() <> 1)"
+func FailIf(condition string) string { return overflow + "(" + condition + ")" }
+
+const overflow = "SET @dm_guard = 18446744073709551615 + "
+
+// Guard fails unless the statement before it changed exactly one row.
+const Guard = overflow + "(ROW_COUNT() <> 1)"
 
 const (
 	errOverflow = 1690
@@ -37,7 +42,7 @@ func HasCode(err error, codes ...uint16) bool {
 	return errors.As(err, &reply) && slices.Contains(codes, reply.Number)
 }
 
-// Tripped reports whether err is the failure of a Guard.
+// Tripped reports whether err is the failure of a Guard or a FailIf.
 func Tripped(err error) bool { return HasCode(err, errOverflow) }
 
 // NoTable reports whether err says that a table or its database does not exist.

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/source/binlog/gtid"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -81,7 +82,7 @@ func (s Source) Open(ctx context.Context, from Location, wanted func(schema.Name
 	go func() {
 		defer close(st.events)
 		defer cancel()
-		if st.err = s.read(ctx, d, r); errors.Is(st.err, errHead) {
+		if st.err = guard.Call(r.log, func() error { return s.read(ctx, d, r) }); errors.Is(st.err, errHead) {
 			st.err = s.lost(io.EOF, r.at) // the server is shutting down
 		}
 	}()

@@ -7,9 +7,9 @@ package apply
 import (
 	"context"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
@@ -25,6 +25,10 @@ type Options struct {
 	Writers int
 	// Batch is the fewest changes that are worth a transaction of their own.
 	Batch int
+	// Patience is how long Apply goes on with tables that must be searched. Zero is to the end.
+	Patience time.Duration
+	// Zone is the time zone in which the target computes generated columns and its own defaults. Nil is UTC.
+	Zone *time.Location
 	// Owner fails unless the caller is still the one that should write for the source.
 	Owner  func(context.Context) error
 	Logger *zap.Logger
@@ -39,9 +43,13 @@ type Change struct {
 	Safe bool
 }
 
-// Failure is a shard that cannot go on until an operator acts.
+// Failure is a shard whose changes are not all applied. Unless it is unfinished, it cannot go on
+// until an operator acts, or until it has a plan for the target as that is now.
 type Failure struct {
 	Shard schema.Name
+	// Unfinished says that Options.Patience ran out, and Err why the table is slow. The changes can
+	// be offered again as they are: each Apply gets further.
+	Unfinished bool
 	// Index is the shard's first change that is not applied. All its earlier ones are.
 	Index int
 	// Applied lists its later changes that are applied, in order.
@@ -52,18 +60,20 @@ type Failure struct {
 // Applier is the one writer of a source's rows. Its methods must not be called concurrently.
 // Once Apply or Commit has failed, only a new Open tells what the target holds, so both keep failing.
 type Applier struct {
-	db     *dbconn.TargetDB
-	marks  marksTable
-	slots  []*slot
-	batch  int
-	logger *zap.Logger
-	broken error
+	db       *dbconn.TargetDB
+	marks    marksTable
+	slots    []*slot
+	batch    int
+	patience time.Duration
+	zone     *time.Location
+	logger   *zap.Logger
+	broken   error
 }
 
 // Open claims the source's marks, which fences off every earlier claimant along with its commits in
 // flight. It returns the points applied since the last Commit, sorted, by shard.
 func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Applier, map[schema.Name][]binlog.Point, error) {
-	a := &Applier{db: db, batch: max(o.Batch, 1), logger: o.Logger}
+	a := &Applier{db: db, batch: max(o.Batch, 1), patience: o.Patience, zone: o.Zone, logger: o.Logger}
 	if a.logger == nil {
 		a.logger = zap.NewNop()
 	}
@@ -84,7 +94,8 @@ func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Applier, map[sc
 }
 
 // Apply writes one round of changes, which are in binlog order within each shard. It returns the
-// shards that the target stopped, in the order of their failing changes; all others are applied.
+// shards that are not done, in the order of their first changes left; all others are applied. An
+// error that dbconn.Transient accepts has lasted a second or two: the caller shows it and opens anew.
 func (a *Applier) Apply(ctx context.Context, changes []Change) ([]Failure, error) {
 	if a.broken != nil {
 		return nil, a.broken
@@ -95,71 +106,6 @@ func (a *Applier) Apply(ctx context.Context, changes []Change) ([]Failure, error
 		return nil, a.broken
 	}
 	return r.report(), nil
-}
-
-func (a *Applier) apply(ctx context.Context, r *round) error {
-	pending := r.pending(r.admit())
-	parts := split(schedule(pending), min(len(a.slots), max(len(pending)/a.batch, 1)))
-	var writers errgroup.Group
-	for i, part := range parts {
-		writers.Go(func() error {
-			_, err := a.write(ctx, a.slots[i], part)
-			return err
-		})
-	}
-	if err := writers.Wait(); err != nil {
-		return err
-	}
-	return a.isolate(ctx, r, pending)
-}
-
-// isolate applies what the parallel writers left, in binlog order. It halves whatever the target
-// refuses, down to the single changes at fault.
-func (a *Applier) isolate(ctx context.Context, r *round, items []*item) error {
-	if items = r.pending(items); len(items) == 0 {
-		return nil
-	}
-	for _, part := range split(schedule(items), 1) {
-		refusal, err := a.write(ctx, a.slots[0], part)
-		switch {
-		case err != nil || refusal == nil:
-			return err
-		case dbconn.Transient(refusal):
-			return refusal
-		case len(items) == 1:
-			r.stop(items[0], items[0].refused(refusal))
-			return nil
-		}
-	}
-	half := len(items) / 2
-	if err := a.isolate(ctx, r, items[:half]); err != nil {
-		return err
-	}
-	return a.isolate(ctx, r, items[half:])
-}
-
-// write applies a part in transactions of bounded size, up to the first that is refused.
-func (a *Applier) write(ctx context.Context, s *slot, part []*op) (refusal, err error) {
-	for len(part) > 0 {
-		ops := part[:fitting(part, min(maxTransactionBytes, a.db.MaxPacket/2))]
-		part = part[len(ops):]
-		statements, refusal := render(ops, a.db.TiDB)
-		if refusal != nil {
-			return refusal, nil
-		}
-		var items []*item
-		for _, o := range ops {
-			items = append(items, o.items...)
-		}
-		next, spill := s.adding(encodeMarks(items), &a.marks)
-		if refusal, err = a.transact(ctx, s, next, append(statements, spill...)); refusal != nil || err != nil {
-			return refusal, err
-		}
-		for _, it := range items {
-			it.applied = true
-		}
-	}
-	return nil, nil
 }
 
 // Commit runs the caller's checkpoint statements in one fenced transaction, which also erases all

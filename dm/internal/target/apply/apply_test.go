@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
@@ -20,7 +21,7 @@ func planOf(t testing.TB, shard int, source, target string) *Plan {
 
 func partsOf(t testing.TB, changes []Change, count int) [][]*op {
 	r := newRound(changes)
-	items := r.admit()
+	items := r.admit(zap.NewNop())
 	require.Empty(t, r.report())
 	return split(schedule(items), count)
 }
@@ -37,7 +38,7 @@ func TestShardsShareFoldedStatements(t *testing.T) {
 	h.add(b, nil, row.Row{num(3), num(9)})
 	h.add(a, nil, row.Row{num(7), num(0)})
 	h.add(a, row.Row{num(7), num(0)}, nil)
-	statements, err := render(partsOf(t, h.take(), 1)[0], true)
+	statements, err := render(partsOf(t, h.take(), 1)[0], style{tidb: true, trusting: true})
 	require.NoError(t, err)
 	require.Equal(t, []string{
 		"DELETE FROM `m`.`t` WHERE `id` IN (3)",
@@ -45,6 +46,16 @@ func TestShardsShareFoldedStatements(t *testing.T) {
 		"INSERT INTO `m`.`t` (`id`,`v`) VALUES (4,1) ON DUPLICATE KEY UPDATE `id`=VALUES(`id`),`v`=VALUES(`v`)",
 		"INSERT INTO `m`.`t` (`id`,`v`) VALUES (3,9)",
 	}, statements)
+}
+
+func TestAPanicOverARowStopsOnlyItsShard(t *testing.T) {
+	const columns = "id INT PRIMARY KEY, v INT"
+	var h history
+	h.add(planOf(t, 1, columns, columns), nil, row.Row{num(1)})
+	h.add(planOf(t, 2, columns, columns), nil, row.Row{num(2), num(0)})
+	r := newRound(h.take())
+	require.Len(t, r.pending(r.admit(zap.NewNop())), 1)
+	require.ErrorContains(t, r.report()[0].Err, "internal error")
 }
 
 func TestValuesThatMayBeEqualShareAPart(t *testing.T) {

@@ -84,6 +84,12 @@ func (c *column) fit(v row.Value) (fitted row.Value, reason string) {
 		return v, v.Text
 	case v.Kind == row.Null && (!c.target.Nullable || c.target.AutoIncrement):
 		return v, "the target's column cannot be NULL"
+	case c.source.Type.Code == mysql.TypeEnum && (v == row.NoLabel || v == row.Value{Kind: row.Text} && !slices.Contains(c.source.Type.Elems, "")):
+		if c.target.Type.Code == mysql.TypeEnum {
+			return row.NoLabel, ""
+		}
+		v = row.Value{Kind: row.Text}
+		fallthrough
 	case v.Kind != row.Null && c.converts:
 		fitted, ok := convert(v, c.source, c.target)
 		if !ok {
@@ -141,6 +147,14 @@ func (it *item) refused(cause error) error {
 	case errors.As(cause, &m):
 	case errors.Is(cause, errNoTable), fence.NoTable(cause):
 		problem, remedy = "cannot be written to", "Create the table on the target: "+t.Source.CreateSQL(t.Target)
+	case errors.Is(cause, errKeysChanged):
+		problem, remedy = "was not written to", "Nothing needs mending"
+	case fence.Tripped(cause) && len(it.Plan.zone.derived) > 0:
+		cause = fmt.Errorf("the target computes another value for %s than the upstream did", names(it.Plan.zone.derived))
+		remedy = "Set `timezone` in the task file to the time zone of the upstream's sessions or, if they differ, make that column an ordinary one on the target"
+	case fence.Tripped(cause) && it.Plan.unlabelled(it.after) > 0:
+		cause = errors.New("the target would alter a value")
+		remedy = "Give the target's columns the types of the shard's, and a default to those that the shard lacks"
 	case errors.Is(cause, errTooLarge), fence.HasCode(cause, mysql.ErrNetPacketTooLarge):
 		remedy = "Raise max_allowed_packet on the target, and max-allowed-packet in the task's target-database"
 	case fence.HasCode(cause, errEntryTooLarge, errTxnTooLarge):
@@ -162,6 +176,7 @@ func (it *item) refused(cause error) error {
 const (
 	errTxnTooLarge   = 8004
 	errEntryTooLarge = 8025
+	errQueryMemory   = 8175
 )
 
 var blamedColumn = regexp.MustCompile(`(?s)^.*(?:[Cc]olumn|Field) '(.+)'(?: at row \d+| cannot be null| doesn't have a default value)?$`)

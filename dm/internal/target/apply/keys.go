@@ -53,7 +53,7 @@ func (p *Plan) collectKeys() {
 	}
 	if !p.unique {
 		k := key{nulls: p.find == nil}
-		for _, c := range p.identity() {
+		for _, c := range p.shardKey() {
 			k.add(c, rowPrefix, p.find != nil)
 		}
 		p.addKey(k)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/sql/sqltext"
 )
@@ -28,8 +29,8 @@ type Plan struct {
 	// others are the columns that only the target has.
 	others []*schema.Column
 
-	// find is the key that finds a row; without one, all its values do. unique says that the target
-	// holds at most one row with that key.
+	// find is the key that tells the shard's rows apart, if it has one. unique says that the target
+	// holds at most one row with that key. Otherwise that may be another shard's, so all values must match.
 	find   []*column
 	unique bool
 	// keys are the sets of values on which the order of two changes depends.
@@ -45,6 +46,14 @@ type Plan struct {
 	insert, replace, upsert, remove form
 	// pinned holds the assignments that keep the target's own ON UPDATE columns as they are.
 	pinned string
+
+	// fingerprint is the SQL by which a sweep knows a row. It is empty if the plan is unique.
+	fingerprint string
+	// remakes says that a row which is deleted and inserted again loses no value of the target's own.
+	remakes bool
+	// enums lists the written columns that can hold row.NoLabel.
+	enums []*column
+	zone  zoneUse
 }
 
 // column is a column of the source and its place in the target.
@@ -80,7 +89,25 @@ func NewPlan(t Table) *Plan {
 	p.chooseFind()
 	p.collectKeys()
 	p.writeForms()
+	p.zone, p.remakes = p.findZoneUse(), len(p.others) == 0
+	if !p.unique {
+		// A sweep takes only rows that have such a default.
+		p.fingerprint, p.remakes = p.fingerprintSQL(), !slices.ContainsFunc(p.others, func(other *schema.Column) bool {
+			_, constant := constantDefault(other)
+			return !constant
+		})
+	}
 	return p
+}
+
+// unlabelled counts the values of a fitted row that are row.NoLabel.
+func (p *Plan) unlabelled(r row.Row) (count int) {
+	for _, c := range p.enums {
+		if r != nil && r[c.position] == row.NoLabel {
+			count++
+		}
+	}
+	return count
 }
 
 func (p *Plan) mapColumns() {
@@ -113,6 +140,9 @@ func (p *Plan) mapColumns() {
 		c.charset = sqltext.Charset(c.literal)
 		if c.target.Generated == "" {
 			p.written = append(p.written, c)
+			if familyOf(c.target) == enumFamily {
+				p.enums = append(p.enums, c)
+			}
 		}
 	}
 	for i := range t.Actual.Columns {
@@ -179,15 +209,23 @@ func (p *Plan) chooseFind() {
 			}
 		}
 	}
-	for _, c := range p.identity() {
+	for _, c := range p.shardKey() {
 		c.finds = true
 	}
 }
 
-// identity returns the columns whose values tell one row of the shard from another.
-func (p *Plan) identity() []*column {
+// shardKey returns the columns whose values tell one row of the shard from another.
+func (p *Plan) shardKey() []*column {
 	if p.find == nil {
 		return p.written
 	}
 	return p.find
+}
+
+// identity returns the columns whose values tell a row of the shard from all others of the target.
+func (p *Plan) identity() []*column {
+	if p.unique {
+		return p.find
+	}
+	return p.written
 }

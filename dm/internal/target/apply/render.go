@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
-	"github.com/shardmerge/dm/dm/internal/sql/sqltext"
 )
 
 // form is a statement that takes many rows. Shards whose forms are equal share statements.
@@ -54,101 +54,83 @@ func names(columns []*column) string {
 	return strings.Join(quoted, ",")
 }
 
-// text is SQL under construction. It keeps the first value that could not be written.
-type text struct {
-	sql  []byte
+// style is what the SQL depends on besides the changes.
+type style struct {
 	tidb bool
-	err  error
+	zone *time.Location
+	// trusting leaves out the checks that the target still has its keys.
+	trusting bool
 }
 
-func (t *text) add(pieces ...string) {
-	for _, piece := range pieces {
-		t.sql = append(t.sql, piece...)
-	}
+// kind is what the rows of one statement have in common.
+type kind struct {
+	form
+	session
+	suspect suspicion
 }
 
-func (t *text) value(c *column, r row.Row) {
-	var err error
-	if t.sql, err = sqltext.Append(t.sql, r[c.position], c.literal, t.tidb); err != nil && t.err == nil {
-		t.err = &misfit{column: c, reason: err.Error(), hopeless: true}
-	}
-}
-
-// each writes something for each column, with a separator between.
-func (t *text) each(columns []*column, separator string, write func(*column)) {
-	for i, c := range columns {
-		if i > 0 {
-			t.add(separator)
-		}
-		write(c)
-	}
-}
-
-func (t *text) tuple(columns []*column, r row.Row) {
-	t.add("(")
-	t.each(columns, ",", func(c *column) { t.value(c, r) })
-	t.add(")")
-}
-
-// statement is a text with its place among the statements of one level.
-type statement struct {
-	text
-	tail string
-	// adds puts it after the statements that remove rows, as the halves of a safe update need.
-	adds bool
-}
-
-// level collects the statements of ops that can run in any order.
+// level collects the statements of ops that can run in any order, and then moves them to sql.
 type level struct {
-	tidb       bool
+	style
 	statements []*statement
-	open       map[form]*statement
+	open       map[kind]*statement
+	// last is the statement that took the last row, which mostly takes the next one too.
+	last     *statement
+	lastKind kind
+
+	sql []string
+	err error
 }
 
-func (l *level) start(adds bool) *statement {
-	s := &statement{text: text{tidb: l.tidb}, adds: adds}
+// render returns the statements for ops that are sorted by level.
+func render(ops []*op, how style) ([]string, error) {
+	l := level{style: how, open: map[kind]*statement{}}
+	ops = l.net(ops)
+	for i, o := range ops {
+		if l.write(o); i+1 == len(ops) || ops[i+1].level != o.level {
+			l.flush()
+		}
+	}
+	return l.sql, l.err
+}
+
+func (l *level) flush() {
+	for _, adds := range [...]bool{false, true} {
+		for _, s := range l.statements {
+			if s.adds == adds {
+				var err error
+				l.sql, err = s.finish(l.sql)
+				l.err = cmp.Or(l.err, err)
+			}
+		}
+	}
+	l.statements, l.last = l.statements[:0], nil
+	clear(l.open)
+}
+
+func (l *level) start(in session, suspect suspicion) *statement {
+	s := &statement{text: text{tidb: l.tidb, session: in}, rows: 1}
+	if !l.trusting {
+		s.suspect = suspect
+	}
 	l.statements = append(l.statements, s)
 	return s
 }
 
-// next returns the statement of that form, ready for one more row.
-func (l *level) next(f form, adds bool) *statement {
-	s := l.open[f]
-	if s != nil {
-		s.add(f.separator)
-		return s
+// next returns the statement of that kind, ready for one more row.
+func (l *level) next(k kind) *statement {
+	if l.last == nil || l.lastKind != k {
+		l.last, l.lastKind = l.open[k], k
 	}
-	s = l.start(adds)
-	s.add(f.head)
-	s.tail, l.open[f] = f.tail, s
+	if l.last != nil {
+		l.last.add(k.separator)
+		l.last.rows++
+		return l.last
+	}
+	s := l.start(k.session, k.suspect)
+	s.add(k.head)
+	s.tail, l.open[k], l.last = k.tail, s, s
 	return s
-}
-
-// render returns the statements for ops that are sorted by level.
-func render(ops []*op, tidb bool) ([]string, error) {
-	var sql []string
-	l := level{tidb: tidb, open: map[form]*statement{}}
-	for i, o := range ops {
-		l.write(o)
-		if i+1 < len(ops) && ops[i+1].level == o.level {
-			continue
-		}
-		var err error
-		for _, adds := range [...]bool{false, true} {
-			for _, s := range l.statements {
-				if s.adds == adds {
-					s.add(s.tail)
-					sql, err = append(sql, string(s.sql)), cmp.Or(err, s.err)
-				}
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		l.statements = l.statements[:0]
-		clear(l.open)
-	}
-	return sql, nil
 }
 
 func (l *level) write(o *op) {
@@ -158,60 +140,92 @@ func (l *level) write(o *op) {
 	case o.safe:
 		l.writeSafely(o)
 	case o.before == nil:
-		l.next(p.insert, true).tuple(p.written, o.after)
-	case o.after == nil && p.unique:
-		l.remove(p, o.before)
+		l.put(p, p.insert, o.after, "")
 	case o.after == nil:
-		l.removeOne(p, o.before, p.find)
-	case p.upsertKeys > 0 && same(p.fixed, o.before, o.after):
-		l.next(p.upsert, true).tuple(p.written, o.after)
+		l.remove(p, o.before)
+	case p.upsertKeys > 0 && same(p.fixed, o.before, o.after) && p.unlabelled(o.after) == 0:
+		l.put(p, p.upsert, o.after, allInserted)
 	default:
-		s := l.start(false)
+		s := l.start(l.sessionFor(p, o.after), p.overreach())
 		s.add("UPDATE ", p.table.Target.String(), " SET ")
 		s.each(p.written, ",", func(c *column) {
 			s.add(c.quoted, "=")
 			s.value(c, o.after)
 		})
 		s.add(p.pinned)
-		s.where(p, o.before, p.find)
+		s.where(p, o.before)
+		s.wrote(p, o.after)
 	}
 }
 
 // writeSafely writes a change that may have been applied before.
 func (l *level) writeSafely(o *op) {
 	p := o.plan
-	if !p.unique {
-		// Here another shard's row may have the same key, so only an equal row is removed.
+	var suspect suspicion
+	switch {
+	case !p.unique:
 		for _, r := range [...]row.Row{o.before, o.after} {
 			if r != nil {
-				l.removeOne(p, r, nil)
+				l.remove(p, r)
 			}
 		}
-	} else if o.before != nil && (o.after == nil || !same(p.find, o.before, o.after)) {
+	case o.before == nil:
+	case o.after == nil || !same(p.find, o.before, o.after):
 		l.remove(p, o.before)
+	default:
+		suspect = allInserted
 	}
 	switch {
 	case o.after == nil:
-	case p.upsertKeys == 1 && (o.before == nil || same(p.fixed, o.before, o.after)):
+	case p.upsertKeys == 1 && (o.before == nil || same(p.fixed, o.before, o.after)) && p.unlabelled(o.after) == 0:
 		// Unlike REPLACE, this keeps the values of the target's own columns.
-		l.next(p.upsert, true).tuple(p.written, o.after)
+		l.put(p, p.upsert, o.after, suspect)
 	default:
-		l.next(p.replace, true).tuple(p.written, o.after)
+		l.put(p, p.replace, o.after, suspect)
 	}
 }
 
+// sessionFor returns the session in which a row can be stored. An upsert cannot be lax, since MySQL
+// warns of its VALUES(), which would be taken for an altered value.
+func (l *level) sessionFor(p *Plan, r row.Row) session {
+	return session{offset: p.zone.offset(l.zone, r), lax: p.unlabelled(r) > 0}
+}
+
+func (l *level) put(p *Plan, f form, r row.Row, suspect suspicion) {
+	s := l.next(kind{f, l.sessionFor(p, r), suspect})
+	s.adds = true
+	s.tuple(p.written, r)
+	s.wrote(p, r)
+}
+
+func (s *statement) wrote(p *Plan, r row.Row) {
+	s.unlabelled += p.unlabelled(r)
+	s.checkDerived(p, r)
+}
+
+// overreach returns the suspicion on a statement that finds its rows by the plan's key.
+func (p *Plan) overreach() suspicion {
+	if p.unique {
+		return tooMany
+	}
+	return ""
+}
+
 func (l *level) remove(p *Plan, r row.Row) {
-	if s := l.next(p.remove, false); p.remove.separator == or {
+	// An index on a virtual column must be searched in the zone in which it was written.
+	in := session{offset: p.zone.offset(l.zone, r)}
+	// In a list of labels, the number that stands for none would be read as a label.
+	if !p.unique || p.unlabelled(r) > 0 {
+		s := l.start(in, p.overreach())
+		s.add("DELETE FROM ", p.table.Target.String())
+		s.where(p, r)
+		return
+	}
+	if s := l.next(kind{p.remove, in, tooMany}); p.remove.separator == or {
 		s.equalKey(p.find, r)
 	} else if len(p.find) == 1 {
 		s.value(p.find[0], r)
 	} else {
 		s.tuple(p.find, r)
 	}
-}
-
-func (l *level) removeOne(p *Plan, r row.Row, find []*column) {
-	s := l.start(false)
-	s.add("DELETE FROM ", p.table.Target.String())
-	s.where(p, r, find)
 }

@@ -3,7 +3,12 @@ package apply
 import (
 	"cmp"
 	"slices"
+	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
@@ -17,14 +22,29 @@ type item struct {
 	applied       bool
 }
 
+// searches reports whether the item's row must be looked for without a unique key.
+func (it *item) searches() bool {
+	return !it.Plan.unique && (it.before != nil || it.Safe && it.Plan.find != nil)
+}
+
 // round tracks which changes of one Apply are applied and which shards are stopped.
 type round struct {
-	items    []item
+	items []item
+	attempt
+}
+
+// attempt is the progress of one goroutine with some of a round's items.
+type attempt struct {
 	failures map[schema.Name]*Failure
+	// deadline, unless it is zero, ends the attempt once it has advanced.
+	deadline time.Time
+	advanced bool
+	// trusting is set while the target's keys are known to be as the plans say.
+	trusting bool
 }
 
 func newRound(changes []Change) *round {
-	r := &round{items: make([]item, len(changes)), failures: map[schema.Name]*Failure{}}
+	r := &round{items: make([]item, len(changes)), attempt: attempt{failures: map[schema.Name]*Failure{}}}
 	for i := range changes {
 		r.items[i] = item{Change: &changes[i], index: i}
 	}
@@ -32,7 +52,7 @@ func newRound(changes []Change) *round {
 }
 
 // admit stops each shard at its first change that the target would alter, and returns all items.
-func (r *round) admit() []*item {
+func (r *round) admit(logger *zap.Logger) []*item {
 	items := make([]*item, len(r.items))
 	for i := range r.items {
 		it := &r.items[i]
@@ -40,7 +60,7 @@ func (r *round) admit() []*item {
 		if r.stopped(it) {
 			continue
 		}
-		if err := it.fit(); err != nil {
+		if err := guard.Call(logger, it.fit); err != nil {
 			r.stop(it, err)
 		}
 	}
@@ -48,24 +68,41 @@ func (r *round) admit() []*item {
 }
 
 // pending returns those of the items that are yet to be applied, and may be.
-func (r *round) pending(items []*item) []*item {
+func (t *attempt) pending(items []*item) []*item {
 	var left []*item
-	for _, it := range items {
-		if !it.applied && !r.stopped(it) {
-			left = append(left, it)
+	for i, it := range items {
+		if !it.applied && !t.stopped(it) {
+			left = append(slices.Grow(left, len(items)-i), it)
 		}
 	}
 	return left
 }
 
-func (r *round) stopped(it *item) bool {
-	f := r.failures[it.Plan.table.Shard]
+func (t *attempt) stopped(it *item) bool {
+	f := t.failures[it.Plan.table.Shard]
 	return f != nil && f.Index <= it.index
 }
 
-func (r *round) stop(it *item, err error) {
+func (t *attempt) stop(it *item, err error) {
 	shard := it.Plan.table.Shard
-	r.failures[shard] = &Failure{Shard: shard, Index: it.index, Err: err}
+	t.failures[shard] = &Failure{Shard: shard, Index: it.index, Err: err}
+}
+
+func (t *attempt) overdue() bool {
+	return t.advanced && !t.deadline.IsZero() && time.Now().After(t.deadline)
+}
+
+// postpone reports the shards that have items left as unfinished.
+func (t *attempt) postpone(items []*item) {
+	for _, it := range items {
+		if it.applied || t.stopped(it) {
+			continue
+		}
+		table := it.Plan.table
+		t.stop(it, dmerr.Target.New("target %s has no unique key by which to find the rows of %s, so updates and deletes search it", table.Target, table.Shard).
+			Fix("None is needed. An index on the target that tells rows apart makes it faster."))
+		t.failures[table.Shard].Unfinished = true
+	}
 }
 
 func (r *round) report() []Failure {

@@ -5,6 +5,7 @@ package apply
 import (
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -103,6 +104,10 @@ func fidelity(t *testing.T, f *fixture) {
 			f.add(p, near, nil)
 			f.applyAll(a, f.take())
 			require.Empty(t, f.read("n", table), columns)
+			if key == "" {
+				f.checkSweep(a, p, first, near)
+				require.Equal(t, slices.Repeat([]string{untouched}, minNet), f.read(c.read+", n", table), columns)
+			}
 		}
 	}
 }

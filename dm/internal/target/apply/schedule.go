@@ -18,6 +18,8 @@ type op struct {
 	before, after row.Row
 	safe          bool
 	items         []*item
+	// table is the number of its target.
+	table int
 	// level exceeds that of every op that must run earlier, but for inserts, which may share one.
 	level int
 	// parent leads to the root of the ops that must share a writer. The root counts their changes.
@@ -39,7 +41,7 @@ func (o *op) inserts() bool { return o.before == nil && o.after != nil && !o.saf
 
 // absorbs reports whether the item changes the very row that the op leaves.
 func (o *op) absorbs(it *item) bool {
-	return o.plan == it.Plan && !o.safe && !it.Safe && o.after != nil && it.before != nil && same(o.plan.identity(), o.after, it.before)
+	return o.plan == it.Plan && !o.safe && !it.Safe && o.after != nil && it.before != nil && same(o.plan.shardKey(), o.after, it.before)
 }
 
 func same(columns []*column, a, b row.Row) bool {
@@ -53,9 +55,8 @@ type target struct {
 	mixed bool
 	// opaque holds the columns with a value whose equals are unknown.
 	opaque map[string]bool
-	// scans says that a statement searches without a unique key. It would lock other writers' rows.
-	scans bool
-	first *op
+	// number counts the round's targets.
+	number int
 }
 
 func survey(items []*item) map[*Plan]*target {
@@ -65,13 +66,12 @@ func survey(items []*item) map[*Plan]*target {
 		t := byPlan[p]
 		if t == nil {
 			if t = byName[p.table.Target]; t == nil {
-				t = &target{signature: p.signature, opaque: map[string]bool{}}
+				t = &target{signature: p.signature, opaque: map[string]bool{}, number: len(byName)}
 				byName[p.table.Target] = t
 			}
 			t.mixed = t.mixed || t.signature != p.signature
 			byPlan[p] = t
 		}
-		t.scans = t.scans || !p.unique && (it.before != nil || it.Safe)
 		for _, k := range p.keys {
 			for _, part := range k.parts {
 				for _, r := range [...]row.Row{it.before, it.after} {
@@ -128,17 +128,12 @@ func schedule(items []*item) []*op {
 			o.after, o.items = it.after, append(o.items, it)
 		} else {
 			o = &storage[i]
-			*o = op{plan: it.Plan, before: it.before, after: it.after, safe: it.Safe && it.Plan.find != nil, items: items[i : i+1 : i+1], parent: o}
+			*o = op{plan: it.Plan, before: it.before, after: it.after, safe: it.Safe && it.Plan.find != nil, items: items[i : i+1 : i+1], parent: o, table: t.number}
 			o.follow(earlier)
 			ops = append(ops, o)
 		}
 		for _, hash := range hashes {
 			last[hash] = o
-		}
-		if t.first == nil {
-			t.first = o
-		} else if t.scans {
-			t.first.join(o)
 		}
 	}
 	return ops
@@ -163,7 +158,11 @@ func split(ops []*op, count int) [][]*op {
 		o.root().weight += len(o.items)
 		total += len(o.items)
 	}
-	// Neighbours in the binlog tend to be neighbours in the table, so parts are filled in turn.
+	// Parts are filled in turn, table by table: a statement then takes many rows, and neighbours in
+	// the binlog tend to be neighbours in the table.
+	if count > 1 && slices.ContainsFunc(ops, func(o *op) bool { return o.table > 0 }) {
+		ops = slices.Concat(groupBy(ops, func(o *op) int { return o.table })...)
+	}
 	var parts [][]*op
 	room := 0
 	for _, o := range ops {
@@ -179,9 +178,13 @@ func split(ops []*op, count int) [][]*op {
 		parts[root.part] = append(parts[root.part], o)
 	}
 	for _, part := range parts {
-		slices.SortStableFunc(part, func(a, b *op) int { return cmp.Compare(a.level, b.level) })
+		sortByLevel(part)
 	}
 	return parts
+}
+
+func sortByLevel(ops []*op) {
+	slices.SortStableFunc(ops, func(a, b *op) int { return cmp.Compare(a.level, b.level) })
 }
 
 // fitting returns how many of the ops, one at least, make about limit bytes of SQL.

@@ -22,6 +22,8 @@ var scenarios = map[string]func(*testing.T, *fixture){
 	"random rounds": randomRounds, "fidelity": fidelity, "conversions": conversions, "failures": failures,
 	"own columns": ownColumns, "safe changes": safeChanges, "large rows": largeRows,
 	"lost packets": lostPackets, "fencing": fencing, "marks": marks,
+	"lost key": lostKey, "shared ids": sharedIDs, "no label": noLabel, "time zones": timeZones, "read-only": readOnly,
+	"sweeps": sweeps, "patience": patience, "shifted key": shiftedKey, "wide table": wideTable,
 }
 
 func TestOnTiDB(t *testing.T)  { runScenarios(t, testdb.TiDB(t)) }

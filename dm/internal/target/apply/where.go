@@ -15,29 +15,22 @@ import (
 // rankedNumbers is how many of a document's numbers are compared by type.
 const rankedNumbers = 64
 
-// where writes the clauses that find one row, by the key if there is one, or else by all its values.
-// Where several rows can match, some may be other shards', so it takes the one that is most alike.
-func (t *text) where(p *Plan, r row.Row, find []*column) {
+// where writes the clauses that find one row. Where several can match, some may be other shards', so
+// it takes the one that is most alike.
+func (t *text) where(p *Plan, r row.Row) {
 	t.add(" WHERE ")
-	var ranking []*column
-	if find == nil {
-		t.each(p.written, " AND ", func(c *column) {
-			t.equal(c, r)
-			if familyOf(c.target) == jsonFamily {
-				ranking = append(ranking, c)
-			}
-		})
-	} else if t.equalKey(find, r); p.unique {
+	if t.match(p, r); p.unique {
 		return
-	} else {
-		ranking = slices.DeleteFunc(slices.Clone(p.written), func(c *column) bool { return r[c.position].Kind == row.Unfit })
 	}
+	ranking := slices.DeleteFunc(slices.Clone(p.written), func(c *column) bool {
+		return familyOf(c.target) != jsonFamily || r[c.position].Kind == row.Unfit
+	})
 	joint := " ORDER BY "
 	for _, c := range ranking {
 		t.add(joint, "((")
 		t.identical(c, r)
 		t.add(") IS TRUE)")
-		if familyOf(c.target) == jsonFamily && r[c.position].Kind != row.Null {
+		if r[c.position].Kind != row.Null {
 			t.rankTypes(c, r)
 		}
 		joint = "+"
@@ -53,6 +46,16 @@ func (t *text) where(p *Plan, r row.Row, find []*column) {
 		t.add(" DESC")
 	}
 	t.add(" LIMIT 1")
+}
+
+// match writes the condition that a row is this one: by the unique key, or else by all its values.
+func (t *text) match(p *Plan, r row.Row) {
+	if p.unique {
+		t.equalKey(p.find, r)
+		return
+	}
+	held := slices.DeleteFunc(slices.Clone(p.written), func(c *column) bool { return r[c.position].Kind == row.Unfit })
+	t.each(held, " AND ", func(c *column) { t.equal(c, r) })
 }
 
 // rankTypes adds the terms that tell documents of one text apart: a date from a string, and on TiDB,
@@ -98,7 +101,7 @@ func (t *text) rankTypes(c *column, r row.Row) {
 
 func constantDefault(c *schema.Column) (string, bool) {
 	if c.Default == "" {
-		return "NULL", c.Nullable
+		return "NULL", c.Nullable && !c.AutoIncrement
 	}
 	return c.Default, strings.ContainsAny(c.Default[:1], "'-0123456789")
 }

@@ -1,0 +1,106 @@
+package apply
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+
+	"github.com/shardmerge/dm/dm/internal/sql/row"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+)
+
+// Sessions are in UTC, in which every TIMESTAMP has one spelling. A table in which the target
+// computes a value from the time zone is written in the task's zone instead, or rather at the offset
+// that the zone has for each row: a named zone repeats an hour every autumn.
+
+// zoneUse is how a target table depends on the session's time zone.
+type zoneUse struct {
+	used bool
+	// clock is a TIMESTAMP that a generated column reads. Without one, the offset is today's.
+	clock *column
+	// derived lists the stored columns that depend on it and that the shard has too.
+	derived []*column
+}
+
+func (p *Plan) findZoneUse() (z zoneUse) {
+	for _, other := range p.others {
+		_, constant := constantDefault(other)
+		z.used = z.used || other.Default != "" && !constant || other.OnUpdate != ""
+	}
+	var inputs []*schema.Column
+	for i := range p.table.Actual.Columns {
+		if c := &p.table.Actual.Columns[i]; c.Type.Code == mysql.TypeTimestamp {
+			inputs = append(inputs, c)
+		}
+	}
+	for i := range p.table.Actual.Columns {
+		c := &p.table.Actual.Columns[i]
+		if c.Generated == "" {
+			continue
+		}
+		expr := strings.ToLower(c.Generated)
+		at := slices.IndexFunc(inputs, func(in *schema.Column) bool { return strings.Contains(expr, strings.ToLower(schema.Quote(in.Name))) })
+		if at < 0 && !strings.Contains(expr, "from_unixtime") {
+			continue
+		}
+		if z.used = true; z.clock == nil && at >= 0 {
+			z.clock = p.byTarget(inputs[at].Name)
+		}
+		if own := p.byTarget(c.Name); own != nil && c.Stored {
+			z.derived = append(z.derived, own)
+		}
+		inputs = append(inputs, c)
+	}
+	return z
+}
+
+// offset returns the zone's offset for a row, in minutes.
+func (z *zoneUse) offset(zone *time.Location, r row.Row) int {
+	if !z.used || zone == nil {
+		return 0
+	}
+	at := time.Now()
+	if z.clock != nil {
+		if own, err := time.Parse(time.DateTime, r[z.clock.position].Text); err == nil {
+			at = own
+		}
+	}
+	_, seconds := at.In(zone).Zone()
+	return seconds / 60
+}
+
+// inZone respells a TIMESTAMP. NULL and the zero date stay as they are.
+func inZone(v row.Value, offset int) row.Value {
+	if at, err := time.Parse(time.DateTime, v.Text); err == nil {
+		v.Text = at.Add(time.Duration(offset) * time.Minute).Format("2006-01-02 15:04:05.999999")
+	}
+	return v
+}
+
+// checkDerived has the statement fail if the target computes other values for the row than the
+// upstream did, whose session's zone the binlog does not record. Each look at a table without a key
+// is a search, so there only a statement's first row is looked at.
+func (s *statement) checkDerived(p *Plan, r row.Row) {
+	if len(p.zone.derived) == 0 {
+		return
+	}
+	known := slices.DeleteFunc(slices.Clone(p.zone.derived), func(c *column) bool {
+		return r[c.position].Kind == row.Null || r[c.position].Kind == row.Unfit
+	})
+	q := &s.derived
+	switch {
+	case len(known) == 0 || q.sql != nil && !p.unique:
+		return
+	case q.sql == nil:
+		q.tidb, q.session = s.tidb, s.session
+		q.add("SELECT 1 FROM ", p.table.Target.String(), " WHERE ")
+	default:
+		q.add(or)
+	}
+	q.match(p, r)
+	q.add(" AND (")
+	q.each(known, " AND ", func(c *column) { q.identical(c, r) })
+	q.add(") IS NOT TRUE")
+}
