@@ -111,6 +111,28 @@ func TestChecks(t *testing.T) {
 		f.expect("error [binlog_db]")
 	})
 
+	for _, release := range []testdb.Release{testdb.MySQL57, testdb.MySQL84, testdb.MariaDB} {
+		check("a replica that logs nothing on "+string(release), func(f *fixture) {
+			other := testdb.MySQL(f, testdb.Options{Release: release, Args: []string{"--log-slave-updates=OFF"}})
+			f.exec(other.DB, "CREATE DATABASE $up", "CREATE TABLE $up.tb1 (id INT PRIMARY KEY)")
+			f.source.From.Port = other.Port
+			f.expect()
+			follow := "CHANGE MASTER TO MASTER_HOST = '%s', MASTER_PORT = %d"
+			if release == testdb.MySQL84 {
+				follow = "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %d"
+			}
+			f.exec(other.DB, fmt.Sprintf(follow, mysql.Host, mysql.Port))
+			require.Contains(f, f.expect("error [binlog_enable]"), "is a replica")
+			f.subtask.Mode = config.ModeFull
+			f.expect()
+		})
+	}
+
+	check("a filter on a column that is not there", func(f *fixture) {
+		f.subtask.ExpressionFilters = []config.ExpressionFilter{{Schema: f.names.Replace("$up"), Table: "tb1", InsertValueExpr: "typo = 1"}}
+		require.Contains(f, f.expect("warning [table_schema]"), "`typo`")
+	})
+
 	check("source privileges", func(f *fixture) {
 		f.exec(f.up, "CREATE USER $up", "GRANT INSERT ON $up.* TO $up")
 		f.source.From.User = f.names.Replace("$up")

@@ -45,7 +45,7 @@ func table(ctx context.Context, db *sql.DB, query string) ([][]string, error) {
 // variables returns the settings that are checked. Those that a server lacks are left out.
 func variables(ctx context.Context, db *sql.DB) (map[string]string, error) {
 	rows, err := table(ctx, db, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'log_bin', "+
-		"'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'gtid_mode', 'max_connections')")
+		"'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'gtid_mode', 'max_connections', 'log_slave_updates', 'log_replica_updates')")
 	settings := map[string]string{}
 	for _, row := range rows {
 		settings[row[0]] = row[1]
@@ -92,6 +92,7 @@ func (u *upstream) checkSettings(ctx context.Context) {
 		u.add(failure, itemBinlogEnable, u.where(), "the source has enable-gtid, but the server's gtid_mode is "+mode,
 			"turn gtid_mode ON, or set `enable-gtid: false` in the source file")
 	}
+	u.checkRelaying(ctx, settings)
 	u.checkLoggedDatabases(ctx)
 }
 
@@ -135,7 +136,6 @@ func (c *check) checkTargetConnections(ctx context.Context) {
 
 // checkLoggedDatabases finds the databases whose changes the server keeps out of its binlog.
 func (u *upstream) checkLoggedDatabases(ctx context.Context) {
-	const syntaxError = 1064
 	status, err := table(ctx, u.db, "SHOW MASTER STATUS")
 	if dbconn.Code(err) == syntaxError {
 		status, err = table(ctx, u.db, "SHOW BINARY LOG STATUS")

@@ -60,6 +60,9 @@ func (u *upstream) checkTables(ctx context.Context) {
 		if definition.Table == nil {
 			continue
 		}
+		if u.follows() {
+			u.checkFilters(u.tables[len(u.tables)-1])
+		}
 		if shards.RowKey(definition.Table) == nil {
 			keyless = append(keyless, s.Name)
 		}

@@ -2,6 +2,7 @@
 package rowfilter
 
 import (
+	"errors"
 	"strings"
 	"time"
 
@@ -15,8 +16,9 @@ import (
 // Filter holds the rules of one table, bound to one version of its schema. It is safe for
 // concurrent use. A nil Filter skips nothing.
 type Filter struct {
-	table schema.Name
-	rules []rule
+	table  schema.Name
+	rules  []rule
+	absent []string
 }
 
 // rule skips a change if its conditions hold. An update rule may lack one of the two.
@@ -25,7 +27,8 @@ type rule struct {
 	before, after       *condition.Condition
 }
 
-// New returns the filter for an upstream table, or nil if no rule names it.
+// New returns the filter for an upstream table, or nil if no rule names it. An expression that
+// names a column which the table lacks at present is true of no row.
 func New(subtask *config.Subtask, table schema.Name, definition *schema.Table) (*Filter, error) {
 	same := strings.EqualFold
 	if subtask.CaseSensitive {
@@ -55,7 +58,11 @@ func New(subtask *config.Subtask, table schema.Name, definition *schema.Table) (
 func (f *Filter) add(given config.ExpressionFilter, definition *schema.Table, zone *time.Location) (err error) {
 	compile := func(text string) (c *condition.Condition) {
 		if text != "" && err == nil {
-			c, err = condition.Compile(text, definition, zone)
+			var missing *condition.NoColumnError
+			if c, err = condition.Compile(text, definition, zone); errors.As(err, &missing) {
+				f.absent = append(f.absent, schema.Quote(missing.Name))
+				c, err = condition.Compile("FALSE", definition, zone)
+			}
 		}
 		return c
 	}
@@ -69,6 +76,14 @@ func (f *Filter) add(given config.ExpressionFilter, definition *schema.Table, zo
 		}
 	}
 	return err
+}
+
+// Absent returns the quoted columns for lack of which an expression is not applied.
+func (f *Filter) Absent() []string {
+	if f == nil {
+		return nil
+	}
+	return f.absent
 }
 
 // Skips reports whether any rule drops the change.

@@ -69,9 +69,22 @@ func TestOtherTablesHaveNoFilter(t *testing.T) {
 	require.False(t, skips)
 }
 
+func TestAnExpressionOnAnAbsentColumnDropsNothing(t *testing.T) {
+	f, err := compile(t, config.Subtask{},
+		config.ExpressionFilter{InsertValueExpr: "gone IS NULL"},
+		config.ExpressionFilter{UpdateOldValueExpr: "id = 1", UpdateNewValueExpr: "NOT later = 1"},
+		config.ExpressionFilter{DeleteValueExpr: "id = 1"})
+	require.NoError(t, err)
+	require.Equal(t, []string{"`gone`", "`later`"}, f.Absent())
+	for _, change := range []row.Change{{After: image("1")}, {Before: image("1"), After: image("1")}, {Before: image("1")}} {
+		skips, err := f.Skips(change)
+		require.NoError(t, err)
+		require.Equal(t, change.After == nil, skips)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"gone = 1":                  "no column `gone`",
 		"doc = '1'":                 "can only test IS NULL",
 		"s = 'a'":                   "collation gbk_bin",
 		"id > RAND()":               "function RAND",

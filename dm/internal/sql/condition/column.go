@@ -17,12 +17,16 @@ import (
 
 const typeDatetime = mysql.TypeDatetime
 
+// NoColumnError is an expression that names a column which its table lacks.
+type NoColumnError struct{ Name string }
+
+func (e *NoColumnError) Error() string { return "there is no column " + schema.Quote(e.Name) }
+
 func (c compiler) position(name string) (int, error) {
 	if i := c.table.Column(name); i >= 0 {
 		return i, nil
 	}
-	return 0, dmerr.BadConfig.New("there is no column %s", schema.Quote(name)).
-		Fix("Correct the expression filter, then stop and start the task.")
+	return 0, &NoColumnError{name}
 }
 
 func (c compiler) column(name string) (term, error) {
@@ -44,8 +48,13 @@ func (c compiler) column(name string) (term, error) {
 		case row.Unfit:
 			return value{}, fmt.Errorf("column %s: %s", schema.Quote(name), r[i].Text)
 		default:
-			return read(r[i].Text)
 		}
+		if c.table.Columns[i].Type.Code == mysql.TypeEnum && r[i] == row.NoLabel {
+			v, err := read("")
+			v.number = new(types.MyDecimal)
+			return v, err
+		}
+		return read(r[i].Text)
 	}, nil
 }
 

@@ -1,6 +1,9 @@
 // Package condition evaluates the part of MySQL's expression language that an expression filter
-// may use. It does on TiDB's value types what TiDB's own evaluator does only with most of a
-// database server linked in.
+// may use, on TiDB's value types.
+//
+// TiDB's own evaluator is not used because only its planner can build an expression from SQL. The
+// planner would bring some 750 more packages into the worker and the master, cloud storage clients
+// among them: 25 MB of machine code, going by tidb-server's symbols.
 package condition
 
 import (
