@@ -46,6 +46,9 @@ func (o *Optimist) CheckDDL(ctx context.Context, task string, sources []string, 
 				if shard.Name != statement.Table || filters[shard.Source] == nil {
 					continue
 				}
+				if l.fault != nil {
+					return l.faultError()
+				}
 				verdict, err := l.check(shard, statement, filters[shard.Source])
 				if err != nil {
 					return err
@@ -102,12 +105,15 @@ func (l *lock) check(shard optimism.Shard, statement ddl.Statement, filters *rul
 		verdict.Verdict, verdict.TargetDDLs = verdictFlow, sqlOf(forecast.Statements)
 		verdict.Reason = "the target serves every shard afterwards"
 		if forecast.Heals {
-			verdict.Reason = "it ends the conflict that holds this shard; the DDL that the shards then agree on runs on the target"
+			verdict.Reason = "it ends the conflict that holds this shard"
+		}
+		if len(forecast.Diverged) > 0 {
+			verdict.Reason += "; the rows of " + optimism.Summarise(forecast.Diverged, explainedShards) + " are then copied again"
 		}
 		return verdict, nil
 	}
 	if l.task.config.StrictOptimistic {
-		forecast.Hold.WaitingFor = "an unlock, until which strict-optimistic-shard-mode pauses the task on this source"
+		forecast.Hold.WaitingFor += "; until then, or an unlock, strict-optimistic-shard-mode pauses the task on this source"
 	}
 	if verdict.Reason = forecast.Hold.Reason(); forecast.Stage == optimism.ConflictDetected || l.task.config.StrictOptimistic {
 		verdict.Verdict = verdictConflict

@@ -49,6 +49,8 @@ func statement(sql string) ddl.Statement { return must(ddl.Parse(sql, ddl.Sessio
 
 func onTarget(clause string) string { return "ALTER TABLE `merged`.`tb` " + clause }
 
+var errReadOnly = errors.New("the target is read-only")
+
 // memoryTarget is one table, with a journal that outlives any master.
 type memoryTarget struct {
 	mu          sync.Mutex
@@ -60,6 +62,9 @@ type memoryTarget struct {
 	checkpoints map[schema.Name]*schema.Table
 	// afterRun is called once a plan's statements have taken effect, before the master hears so.
 	afterRun func(context.Context) error
+	// failing makes statements that contain it fail with errReadOnly, and down makes all calls of a plan.
+	failing string
+	down    bool
 }
 
 func (m *memoryTarget) with(work func()) {
@@ -83,11 +88,15 @@ func (m *memoryTarget) StockSchemas(context.Context, string) (tables map[schema.
 	return tables, nil
 }
 
-func (m *memoryTarget) Run(ctx context.Context, _ schema.Name, id string, statements []journal.Statement) (err error) {
+func (m *memoryTarget) Run(ctx context.Context, _ schema.Name, id string, statements []journal.Statement, _ func(error)) (err error) {
 	var after func(context.Context) error
 	m.with(func() {
 		for after = m.afterRun; m.progress[id] < len(statements); m.progress[id]++ {
 			sql := statements[m.progress[id]].SQL
+			if m.down || m.failing != "" && strings.Contains(sql, m.failing) {
+				err = errReadOnly
+				return
+			}
 			if m.refuse != "" && strings.Contains(sql, m.refuse) {
 				err = &journal.Refusal{Index: m.progress[id], SQL: sql, Err: errors.New("unsupported by this target")}
 				delete(m.progress, id)
@@ -100,6 +109,15 @@ func (m *memoryTarget) Run(ctx context.Context, _ schema.Name, id string, statem
 		return after(ctx)
 	}
 	return err
+}
+
+func (m *memoryTarget) Abandon(_ context.Context, _ schema.Name, id string) (done int, err error) {
+	m.with(func() {
+		if done = m.progress[id]; m.down {
+			err = errors.New("no route to the target")
+		}
+	})
+	return done, err
 }
 
 func (m *memoryTarget) Forget(_ context.Context, _ schema.Name, id string) error {

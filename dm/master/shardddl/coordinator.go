@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/cluster/shardwire"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
@@ -34,6 +35,9 @@ type coordinator struct {
 	loaded  bool
 	touched map[*lock]struct{}
 	writes  store.Batch
+	parts   parts
+	// broken is why the state has to be read again.
+	broken error
 	// stored holds what is to happen once the pending writes are in etcd.
 	stored []func()
 
@@ -80,16 +84,15 @@ type lock struct {
 	// answered holds the shards of our workers whose last answer is still in etcd.
 	answered     map[optimism.Shard]struct{}
 	storedGroups map[int]struct{}
-	// running is the plan that a goroutine is running, and cancelPlan ends that.
-	running    string
-	cancelPlan context.CancelFunc
+	runner       *runner
+	fault        *fault
 }
 
 func (o *Optimist) serve(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	c := &coordinator{
 		Options: o.options, ctx: ctx, openTarget: o.openTarget,
-		tasks: map[string]*task{}, touched: map[*lock]struct{}{}, results: make(chan func() error),
+		tasks: map[string]*task{}, touched: map[*lock]struct{}{}, parts: parts{}, results: make(chan func() error),
 	}
 	defer func() {
 		cancel()
@@ -119,8 +122,8 @@ func (o *Optimist) serve(ctx context.Context) error {
 		case <-sweep.C:
 			c.sweep()
 		case call := <-o.calls:
-			refusal := call.work(c)
-			err = c.flush()
+			refusal := guard.Call(c.Logger, func() error { return call.work(c) })
+			err = guard.Call(c.Logger, c.flush)
 			call.done <- errors.Join(refusal, err)
 		}
 		if err == nil {
@@ -152,7 +155,10 @@ func (c *coordinator) receive(reply clientv3.WatchResponse, open bool) error {
 // spawn runs slow work aside. What the work returns is then run with the state, unless ctx has ended.
 func (c *coordinator) spawn(ctx context.Context, work func() func() error) {
 	c.jobs.Go(func() {
-		result := work()
+		var result func() error
+		if err := guard.Call(c.Logger, func() error { result = work(); return nil }); err != nil {
+			result = func() error { return err }
+		}
 		select {
 		case c.results <- func() error {
 			if ctx.Err() != nil {
@@ -180,11 +186,6 @@ func (c *coordinator) source(task, id string) *source {
 	return nil
 }
 
-func (c *coordinator) touch(l *lock) *lock {
-	c.touched[l] = struct{}{}
-	return l
-}
-
 func (t *task) add(state *optimism.Lock) *lock {
 	l := &lock{
 		Lock: state, task: t, questions: map[optimism.Shard]*question{},
@@ -197,8 +198,8 @@ func (t *task) add(state *optimism.Lock) *lock {
 func (c *coordinator) newLock(t *task, table schema.Name, actual *schema.Table) *lock {
 	epoch := strconv.FormatInt(time.Now().UnixNano(), 36)
 	l := t.add(optimism.NewLock(t.name, table, actual, t.config.ShardMode == config.ShardPessimistic, epoch))
-	l.SetSources(t.describeSources())
-	return c.touch(l)
+	c.change(l, func() { l.SetSources(t.describeSources()) })
+	return l
 }
 
 func (t *task) describeSources() optimism.Sources {
@@ -219,15 +220,16 @@ func (c *coordinator) sourcesChanged(t *task) {
 	sources := t.describeSources()
 	t.regrouped = false
 	for _, l := range t.locks {
-		c.touch(l).SetSources(sources)
+		c.change(l, func() { l.SetSources(sources) })
 	}
 }
 
-// enrolling reports whether the task of a lock is having a source's shards enrolled.
+// enrolling reports whether the task of a lock is having a source's shards enrolled, from a target
+// that answers.
 func (c *coordinator) enrolling(lockID string) bool {
 	for _, t := range c.tasks {
 		for _, s := range t.sources {
-			if s.cancelEnrolment != nil && strings.HasPrefix(lockID, t.name+"-") {
+			if s.cancelEnrolment != nil && strings.HasPrefix(lockID, t.name+"-") && t.target.Trouble() == nil {
 				return true
 			}
 		}

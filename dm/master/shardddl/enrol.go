@@ -103,11 +103,12 @@ func (c *coordinator) enrol(t *task, s *source, list func(context.Context, targe
 		return func() error {
 			cancel()
 			s.cancelEnrolment = nil
+			c.retryFaults(t)
 			for table, l := range t.locks {
 				plans, ok := quiet[table]
 				// Observing also retries refused DDL, which after a revocation would only revoke again.
 				if ok && plans == l.Head().Plans && actual[table] != nil && (!s.revoked || !actual[table].Equal(l.Head().Target.Table)) {
-					l.Observe(actual[table])
+					c.change(l, func() { l.Observe(actual[table]) })
 				}
 			}
 			s.revoked = false
@@ -139,7 +140,7 @@ func (c *coordinator) admit(t *task, s *source, shards *enrolment, actual map[sc
 		}
 	}
 	for table, l := range t.locks {
-		c.touch(l).Enrol(s.id, shards.byTarget[table])
+		c.change(l, func() { l.Enrol(s.id, shards.byTarget[table]) })
 		if !s.stock() {
 			maps.DeleteFunc(l.questions, func(shard optimism.Shard, q *question) bool {
 				stale := shard.Source == s.id && (q.Question == nil || q.Question.Run != s.run)
@@ -167,14 +168,29 @@ func (c *coordinator) sendReceipts(t *task) {
 		for _, l := range t.locks {
 			for _, shard := range l.Peculiar() {
 				if shard.Source == s.id {
-					op := l.operation(shard, optimism.ConflictNone)
-					op.Answer = &shardwire.Answer{Run: s.run, Columns: l.Columns(shard), Diverged: l.Diverged(shard)}
-					c.writes.Put(shardwire.OperationKey(t.name, s.id, shard.Name), op)
-					l.answered[shard] = struct{}{}
+					c.brief(l, s, shard)
 				}
 			}
 		}
 		c.writes.Put(shardwire.ReceiptKey(t.name, s.id), shardwire.Roster{Run: s.run})
+	}
+}
+
+// brief tells a worker, unasked, what is peculiar to a shard.
+func (c *coordinator) brief(l *lock, s *source, shard optimism.Shard) {
+	op := l.operation(shard, optimism.ConflictNone)
+	op.Answer = &shardwire.Answer{Run: s.run, Columns: l.Columns(shard), Diverged: l.Diverged(shard)}
+	c.writes.Put(shardwire.OperationKey(l.task.name, s.id, shard.Name), op)
+	l.answered[shard] = struct{}{}
+}
+
+// briefDiverged reaches the diverged shards that ask nothing. An idle worker does not notice that it
+// was fenced off, and so does not enrol again.
+func (c *coordinator) briefDiverged(l *lock) {
+	for _, shard := range l.Peculiar() {
+		if s := l.task.sources[shard.Source]; s != nil && s.run != "" && l.Diverged(shard) != "" && l.questions[shard] == nil {
+			c.brief(l, s, shard)
+		}
 	}
 }
 

@@ -169,15 +169,18 @@ func (c *coordinator) onQuestion(s *source, q question) {
 		if l == nil {
 			l = c.newLock(t, q.Target(), asked.Actual)
 		} else if l.Empty() {
-			l.Observe(asked.Actual)
+			c.change(l, func() { l.Observe(asked.Actual) })
 		}
 	}
 	switch {
 	case asked.Kind == shardwire.Probe:
 		c.onProbe(s, l, q)
 	case asked.Kind == shardwire.Leave:
+		if l != nil && !c.change(l, func() { l.Leave(shard) }) {
+			c.holdAtFault(l, q)
+			return
+		}
 		if l != nil {
-			c.touch(l).Leave(shard)
 			delete(l.questions, shard)
 		}
 		c.discard(q)
@@ -192,7 +195,11 @@ func (c *coordinator) onQuestion(s *source, q question) {
 // onProbe says whether a target holds other shards' rows. That is not known to be false until every
 // source has named its shards. The lock is nil if no shard is known to go there.
 func (c *coordinator) onProbe(s *source, l *lock, q question) {
-	shared := l != nil && (l.Head().Shared || !l.Has(q.Shard()))
+	if l != nil && q.Question.Ends {
+		// The probe may have taken the place of the shard's Leave.
+		c.change(l, func() { l.Leave(q.Shard()) })
+	}
+	shared := l != nil && (l.Head().Shared || !l.Has(q.Shard()) && !l.Empty())
 	if !shared && len(c.tasks[q.Task].describeSources().Awaited) > 0 {
 		s.deferred[q.Shard().Name] = q
 		return
@@ -207,11 +214,16 @@ func (c *coordinator) onProbe(s *source, l *lock, q question) {
 }
 
 func (c *coordinator) announce(l *lock, q question, ddl optimism.DDL) {
-	if _, known := c.touch(l).Announce(q.Shard(), ddl, now()); !known {
+	known := false
+	switch {
+	case !c.change(l, func() { _, known = l.Announce(q.Shard(), ddl, now()) }):
+		c.holdAtFault(l, q)
+	case known:
+		l.questions[q.Shard()] = &q
+	default:
 		c.discard(q)
 		return
 	}
-	l.questions[q.Shard()] = &q
 	delete(l.answered, q.Shard())
 }
 

@@ -10,7 +10,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/sql/merge"
 	"github.com/shardmerge/dm/dm/pb"
@@ -51,8 +50,12 @@ func (o *Optimist) Explain(ctx context.Context, lockOrTask string) (string, erro
 			if l.ID() == lockOrTask {
 				members = names(l.Shards())
 			}
-			if l.ID() == lockOrTask || l.Listed() || len(l.Head().History) > 0 {
-				l.explain(&text)
+			if !c.consult(l, func() {
+				if l.ID() == lockOrTask || l.Listed() || len(l.Head().History) > 0 {
+					l.explain(&text)
+				}
+			}) {
+				fmt.Fprintf(&text, "%v\n    %s\n\n", l.faultError(), l.resumeCommand())
 			}
 		}
 		return nil
@@ -101,7 +104,7 @@ func (o *Optimist) explainWorker(ctx context.Context, text *strings.Builder, sou
 }
 
 func (l *lock) explain(text *strings.Builder) {
-	reports := l.Report()
+	reports := l.report()
 	slices.SortStableFunc(reports, func(a, b optimism.GroupReport) int { return cmp.Compare(rank(a), rank(b)) })
 	total := 0
 	for _, report := range reports {
@@ -115,13 +118,13 @@ func (l *lock) explain(text *strings.Builder) {
 	if rest := len(reports) - explainedGroups; rest > 0 {
 		fmt.Fprintf(text, "%d more schemas are not shown; `dmctl shard-ddl-lock` names every held shard.\n\n", rest)
 	}
-	if l.Plan() == nil && l.Listed() {
+	if stopped := l.StoppedShards(); len(stopped) > 0 {
+		fmt.Fprintf(text, "The task is stopped for %s. They hold no shard, and the target keeps what they need where it can.\n\n",
+			optimism.Summarise(stopped, explainedShards))
+	}
+	if ruleable := l.ruleable(); ruleable.Plan() == nil && l.Listed() {
 		text.WriteString("To be rid of the lock at once:\n")
-		command := l.ForceCommand()
-		if len(held) > 0 {
-			command = l.forceCommand(held[0])
-		}
-		l.explainCommand(text, command, optimism.Request{Action: optimism.Skip, ForceRemove: true})
+		forceRemove(ruleable).explain(text, l.forceCommand())
 		text.WriteString("\n")
 	}
 }
@@ -177,35 +180,32 @@ func (l *lock) explainGroup(text *strings.Builder, report optimism.GroupReport) 
 	}
 	// A strings.Builder takes every write.
 	_ = table.Flush()
-	if hold != nil && l.Plan() == nil {
+	if hold != nil && l.ruleable().Plan() == nil {
 		text.WriteString("  Ways out, other than waiting:\n")
 		if hold.Refusal != "" {
-			fmt.Fprintf(text, "    dmctl resume-task %s\n      reads the target again after a repair; without one, exec is refused again too\n",
-				optimism.ShellWord(l.task.name))
+			fmt.Fprintf(text, "    %s\n      reads the target again after a repair, and tries the DDL again\n", l.resumeCommand())
 		}
-		for _, action := range []optimism.Action{optimism.Skip, optimism.Exec} {
-			l.explainCommand(text, l.Command(first, action), optimism.Request{Action: action, Shard: first})
-		}
+		ways := l.waysOut(first)
+		ways.skip.explain(text, l.Command(first, optimism.Skip))
+		ways.exec.explain(text, l.Command(first, optimism.Exec))
 	}
 	text.WriteString("\n")
 }
 
-// explainCommand gives a command with what a dry run of it shows. One that would be refused is left
-// out in favour of the reason.
-func (l *lock) explainCommand(text *strings.Builder, command string, request optimism.Request) {
-	request.DryRun = true
-	outcome, err := l.Unlock(request)
-	if err != nil {
-		fmt.Fprintf(text, "    %s is not possible: %s\n", request.Action, dmerr.From(err).Message)
+// explain gives a command with what it would do. One that would not work is left out in favour of
+// the reason.
+func (w way) explain(text *strings.Builder, command string) {
+	if w.obstacle != "" {
+		fmt.Fprintf(text, "    %s is not possible: %s\n", w.action, w.obstacle)
 		return
 	}
 	fmt.Fprintf(text, "    %s\n", command)
 	effect := "leaves the target as it is"
-	if len(outcome.Statements) > 0 {
-		effect = "runs " + strings.Join(outcome.Statements, "; ")
+	if len(w.Statements) > 0 {
+		effect = "runs " + strings.Join(w.Statements, "; ")
 	}
-	fmt.Fprintf(text, "      releases %s and %s\n", count(outcome.Ruling.Count, "shard"), effect)
-	for _, risk := range outcome.Risks[:min(len(outcome.Risks), explainedGroups)] {
+	fmt.Fprintf(text, "      releases %s and %s\n", count(w.Ruling.Count, "shard"), effect)
+	for _, risk := range w.Risks[:min(len(w.Risks), explainedGroups)] {
 		fmt.Fprintf(text, "      risk: %s\n", risk)
 	}
 }

@@ -29,18 +29,20 @@ func (l *lock) key(prefix string, parts ...string) string {
 	return store.Key(prefix, append([]string{l.task.name, table.Schema, table.Table}, parts...)...)
 }
 
-// flush stores what the locks have decided, and only then tells anyone. A lock's decision is one
-// transaction; the answers that follow from it may take several, and a new leader finishes them.
+// flush stores what the locks have decided, and only then tells anyone. A lock's decision is stored
+// whole or not at all; the answers that follow from it may take several transactions, and a new leader finishes them.
 func (c *coordinator) flush() error {
 	var state store.Batch
 	locks := slices.SortedFunc(maps.Keys(c.touched), func(a, b *lock) int { return strings.Compare(a.ID(), b.ID()) })
 	clear(c.touched)
 	for _, l := range locks {
-		effects := l.Effects()
-		state.Together(func() { l.store(effects, &state) })
-		for _, shard := range effects.Answers {
-			c.tell(l, shard)
+		var records []record
+		if c.consult(l, func() { records = c.takeEffects(l) }) {
+			c.parts.writeAll(&state, l.task.name, l.key(redoPrefix), records)
 		}
+	}
+	if c.broken != nil {
+		return c.broken
 	}
 	for _, t := range c.tasks {
 		c.sendReceipts(t)
@@ -60,32 +62,43 @@ func (c *coordinator) flush() error {
 	return nil
 }
 
-func (l *lock) store(effects optimism.Effects, w *store.Batch) {
+// takeEffects queues a lock's answers and returns its records. If it panics, no answer is left queued.
+func (c *coordinator) takeEffects(l *lock) []record {
+	queued, effects := c.writes, l.Effects()
+	defer func() { c.writes = queued }()
+	for _, shard := range effects.Answers {
+		c.tell(l, shard)
+	}
+	records := l.records(effects)
+	queued = c.writes
+	return records
+}
+
+// records lists what to store of a lock's effects.
+func (l *lock) records(effects optimism.Effects) (records []record) {
 	if l.Obsolete() {
-		w.Delete(l.key(headPrefix))
+		records = append(records, record{Key: l.key(headPrefix)})
 		delete(l.task.locks, l.Head().Table)
 	} else if effects.Head != nil {
-		w.Put(l.key(headPrefix), effects.Head)
+		records = append(records, recordOf(l.key(headPrefix), effects.Head))
 	}
 	for id, group := range effects.Groups {
-		if group != nil {
-			w.Put(l.key(groupPrefix, strconv.Itoa(id)), group)
+		if _, stored := l.storedGroups[id]; group != nil {
+			records = append(records, recordOf(l.key(groupPrefix, strconv.Itoa(id)), group))
 			l.storedGroups[id] = struct{}{}
+		} else if stored {
+			records = append(records, record{Key: l.key(groupPrefix, strconv.Itoa(id))})
+			delete(l.storedGroups, id)
 		}
 	}
 	for shard, member := range effects.Members {
 		if key := l.key(memberPrefix, shard.Source, shard.Schema, shard.Table); member == nil {
-			w.Delete(key)
+			records = append(records, record{Key: key})
 		} else {
-			w.Put(key, member)
+			records = append(records, recordOf(key, member))
 		}
 	}
-	for id, group := range effects.Groups {
-		if _, stored := l.storedGroups[id]; stored && group == nil {
-			w.Delete(l.key(groupPrefix, strconv.Itoa(id)))
-			delete(l.storedGroups, id)
-		}
-	}
+	return records
 }
 
 // tell lets a shard's worker know the shard's stage.
@@ -144,6 +157,9 @@ func (l *lock) conflict(shard optimism.Shard, stage optimism.ConflictStage, diff
 	kind := dmerr.DDLMustWait
 	if stage == optimism.ConflictDetected {
 		kind = dmerr.DDLConflict
+	}
+	if refusal := l.Refusal(shard); refusal != "" {
+		differences = append(slices.Clip(differences), "the target refused the DDL: "+refusal)
 	}
 	return kind.New("lock %s holds %s at %s (%s)", l.ID(), shard, strings.Join(l.Member(shard).DDLs, "; "), strings.Join(differences, "; ")).
 		Fix("`dmctl shard-ddl-lock explain` gives the ways out.")

@@ -22,21 +22,11 @@ type snapshot map[string][]*mvccpb.KeyValue
 // load reads the locks as the last leader stored them, takes up what it left undone, and returns the
 // revision from which to watch.
 func (c *coordinator) load() (int64, error) {
-	prefixes := []string{
-		store.SubtaskPrefix, headPrefix, groupPrefix, memberPrefix, wakePrefix, shardwire.RosterPrefix,
-		shardwire.ReceiptPrefix, shardwire.SourceTablesPrefix, shardwire.InfoPrefix, shardwire.OperationPrefix,
-	}
-	reads := make([]clientv3.Op, len(prefixes))
-	for i, prefix := range prefixes {
-		reads[i] = store.Scan(prefix)
-	}
-	reply, err := c.Store.Client.Txn(c.ctx).Then(reads...).Commit()
+	found, revision, err := c.read(func(prefix string) string { return prefix },
+		store.SubtaskPrefix, wakePrefix, shardwire.RosterPrefix, shardwire.ReceiptPrefix,
+		shardwire.SourceTablesPrefix, shardwire.InfoPrefix, shardwire.OperationPrefix)
 	if err != nil {
-		return 0, fmt.Errorf("reading the shard DDL locks: %w", err)
-	}
-	found := snapshot{}
-	for i, prefix := range prefixes {
-		found[prefix] = reply.Responses[i].GetResponseRange().Kvs
+		return 0, err
 	}
 	// The subtask started last has the settings by which the target is reached.
 	slices.SortFunc(found[store.SubtaskPrefix], func(a, b *mvccpb.KeyValue) int { return cmp.Compare(b.ModRevision, a.ModRevision) })
@@ -45,17 +35,58 @@ func (c *coordinator) load() (int64, error) {
 			return 0, err
 		}
 	}
-	if err := c.loadLocks(found); err != nil {
+	if err := restoreLocks(found, func(state *optimism.Lock, groups map[int]struct{}) {
+		c.task(state.Head().Task).add(state).storedGroups = groups
+	}); err != nil {
 		return 0, err
 	}
 	if err := c.loadSources(found); err != nil {
 		return 0, err
 	}
 	c.loadQuestions(found)
-	return reply.Header.Revision, nil
+	for _, l := range c.runningLocks("") {
+		c.consult(l, func() { c.briefDiverged(l) })
+	}
+	return revision, nil
 }
 
-func (c *coordinator) loadLocks(found snapshot) error {
+var lockPrefixes = []string{headPrefix, groupPrefix, memberPrefix, partPrefix, redoPrefix}
+
+// read returns the keys under the locks' prefixes and some more, each narrowed by a function.
+func (c *coordinator) read(narrow func(prefix string) string, more ...string) (snapshot, int64, error) {
+	prefixes := slices.Concat(lockPrefixes, more)
+	reads := make([]clientv3.Op, len(prefixes))
+	for i, prefix := range prefixes {
+		reads[i] = store.Scan(narrow(prefix))
+	}
+	reply, err := c.Store.Client.Txn(c.ctx).Then(reads...).Commit()
+	if err != nil {
+		return nil, 0, fmt.Errorf("reading the shard DDL locks: %w", err)
+	}
+	found := snapshot{}
+	for i, prefix := range prefixes {
+		found[prefix] = reply.Responses[i].GetResponseRange().Kvs
+	}
+	return found, reply.Header.Revision, c.unpack(found)
+}
+
+// reloadLock replaces a lock's state with what is stored of it, which has no sources yet.
+func (c *coordinator) reloadLock(l *lock) error {
+	found, _, err := c.read(func(prefix string) string { return store.Prefix(prefix, l.task.name) })
+	if err != nil {
+		return err
+	}
+	head := l.Head()
+	l.Lock, l.storedGroups = optimism.NewLock(head.Task, head.Table, head.Target.Table, head.Pessimistic, head.Epoch), map[int]struct{}{}
+	return restoreLocks(found, func(state *optimism.Lock, groups map[int]struct{}) {
+		if state.Head().Table == head.Table {
+			l.Lock, l.storedGroups = state, groups
+		}
+	})
+}
+
+// restoreLocks gives each stored lock to visit, with the IDs of its stored groups.
+func restoreLocks(found snapshot, visit func(*optimism.Lock, map[int]struct{})) error {
 	type lockName [3]string
 	groups, members := map[lockName][]*optimism.Group{}, map[lockName]map[optimism.Shard]*optimism.Member{}
 	if err := each(found, groupPrefix, 4, func(parts []string, _ *mvccpb.KeyValue, group *optimism.Group) {
@@ -72,10 +103,11 @@ func (c *coordinator) loadLocks(found snapshot) error {
 		return err
 	}
 	return each(found, headPrefix, 3, func(parts []string, _ *mvccpb.KeyValue, head optimism.Head) {
-		l := c.task(head.Task).add(optimism.Restore(head, groups[lockName(parts)], members[lockName(parts)]))
+		stored := map[int]struct{}{}
 		for _, group := range groups[lockName(parts)] {
-			l.storedGroups[group.ID] = struct{}{}
+			stored[group.ID] = struct{}{}
 		}
+		visit(optimism.Restore(head, groups[lockName(parts)], members[lockName(parts)]), stored)
 	})
 }
 
@@ -171,7 +203,7 @@ func (c *coordinator) takeUp(q question, op shardwire.Operation) {
 		c.onInfo(q)
 	case l == nil || q.Question.Run != s.run:
 		c.discard(q)
-	case op.Answer == nil || op.Answer.At != q.Question.At || l.Member(shard).At != q.Question.At:
+	case l.fault != nil || op.Answer == nil || op.Answer.At != q.Question.At || l.Member(shard).At != q.Question.At:
 		// The operation answers the shard's previous question, and crossed this one.
 		c.onInfo(q)
 	default:
@@ -189,7 +221,7 @@ func (c *coordinator) takeUp(q question, op shardwire.Operation) {
 func (o *Optimist) RemoveMeta(ctx context.Context, task string) error {
 	return o.do(ctx, func(c *coordinator) error {
 		var deletes []clientv3.Op
-		for _, prefix := range []string{headPrefix, groupPrefix, memberPrefix} {
+		for _, prefix := range lockPrefixes {
 			deletes = append(deletes, clientv3.OpDelete(store.Prefix(prefix, task), clientv3.WithPrefix()))
 		}
 		if _, err := c.Store.Commit(c.ctx, deletes...); err != nil {

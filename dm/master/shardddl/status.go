@@ -44,6 +44,7 @@ func (l *lock) held(reports []optimism.GroupReport, source string) []*pb.HeldSha
 			continue
 		}
 		differences, detailed := texts(report.Hold.Obstacles), 0
+		var ways *ways
 		for _, shard := range report.Shards {
 			if source != "" && shard.Source != source {
 				continue
@@ -58,9 +59,10 @@ func (l *lock) held(reports []optimism.GroupReport, source string) []*pb.HeldSha
 			}
 			if detailed++; detailed <= detailedShards {
 				entry.Differences, entry.WaitingFor, entry.Reason = differences, report.Hold.WaitingFor, report.Hold.Reason()
-				if l.Plan() == nil {
-					entry.Commands = []string{l.Command(shard, optimism.Skip), l.Command(shard, optimism.Exec), l.forceCommand(shard)}
+				if ways == nil {
+					ways = l.waysOut(shard)
 				}
+				entry.Commands = ways.commands(l, shard)
 			}
 			held = append(held, entry)
 		}
@@ -68,21 +70,26 @@ func (l *lock) held(reports []optimism.GroupReport, source string) []*pb.HeldSha
 	return held
 }
 
-// forceCommand returns the unlock that skips every held DDL. On a pessimistic lock that needs a
-// shard's name, without which it would run the owner's DDL.
-func (l *lock) forceCommand(held optimism.Shard) string {
-	if l.Head().Pessimistic {
-		return l.Command(held, optimism.Skip) + " --force-remove"
+// report is Report, with why a plan has not ended.
+func (l *lock) report() []optimism.GroupReport {
+	reports := l.Report()
+	for _, report := range reports {
+		if failing := l.retrying(); failing != nil && report.Hold != nil {
+			report.Hold.WaitingFor += ", which is being " + failing.String()
+		}
 	}
-	return l.ForceCommand()
+	return reports
 }
 
 // ShowLocks lists the locks that hold a shard or whose shards differ from the target.
 func (o *Optimist) ShowLocks(ctx context.Context, task string, sources []string) (locks []*pb.DDLLock, err error) {
 	err = o.do(ctx, func(c *coordinator) error {
 		for _, l := range c.runningLocks(task) {
-			if l.Listed() && slices.ContainsFunc(l.Shards(), func(s optimism.Shard) bool { return len(sources) == 0 || slices.Contains(sources, s.Source) }) {
-				locks = append(locks, l.entries()...)
+			if len(sources) > 0 && !slices.ContainsFunc(l.Shards(), func(s optimism.Shard) bool { return slices.Contains(sources, s.Source) }) {
+				continue
+			}
+			if !c.consult(l, func() { locks = append(locks, l.entries()...) }) {
+				locks = append(locks, &pb.DDLLock{ID: l.ID(), Task: l.task.name, Mode: l.mode(), Held: l.heldAtFault("")})
 			}
 		}
 		return nil
@@ -92,8 +99,11 @@ func (o *Optimist) ShowLocks(ctx context.Context, task string, sources []string)
 
 // entries lists a lock as stock DM does: once for each detected shard, or else once with no owner.
 func (l *lock) entries() []*pb.DDLLock {
-	reports, head := l.Report(), l.Head()
-	first := &pb.DDLLock{ID: l.ID(), Task: head.Task, Mode: "optimistic", Held: l.held(reports, "")}
+	if !l.Listed() {
+		return nil
+	}
+	reports, head := l.report(), l.Head()
+	first := &pb.DDLLock{ID: l.ID(), Task: head.Task, Mode: l.mode(), Held: l.held(reports, "")}
 	var synced, unsynced, detected []optimism.Shard
 	for _, report := range reports {
 		behind := slices.ContainsFunc(report.Differences, func(d merge.Difference) bool { return !d.Waived })
@@ -117,8 +127,7 @@ func (l *lock) entries() []*pb.DDLLock {
 		first.Running = sqlOf(head.Plan.Statements)
 	}
 	if head.Pessimistic {
-		first.Mode = "pessimistic"
-		if shard, ok := owner(l.Lock, ""); ok {
+		if shard, ok := owner(l.Lock, "", ""); ok {
 			first.Owner, first.DDLs = shard.Source, l.Member(shard).DDLs
 		}
 		return []*pb.DDLLock{first}
@@ -131,6 +140,13 @@ func (l *lock) entries() []*pb.DDLLock {
 		entries[i].Owner, entries[i].DDLs = shard.String(), l.Member(shard).DDLs
 	}
 	return entries
+}
+
+func (l *lock) mode() string {
+	if l.Head().Pessimistic {
+		return "pessimistic"
+	}
+	return "optimistic"
 }
 
 func sqlOf(statements []schema.Statement) []string {
@@ -155,8 +171,10 @@ func (o *Optimist) Annotate(ctx context.Context, source string, status *pb.SubTa
 			sync = &pb.SyncStatus{}
 		}
 		for _, l := range c.runningLocks(status.Name) {
-			if l.Holds() {
-				l.annotate(source, status, sync)
+			if !c.consult(l, func() { l.annotate(source, status, sync) }) {
+				held := l.heldAtFault(source)
+				sync.HeldShards, sync.Synced = append(sync.HeldShards, held...), sync.Synced && len(held) == 0
+				sync.Warnings = append(sync.Warnings, l.faultError().Error())
 			}
 		}
 		if err := c.tasks[status.Name].target.Trouble(); err != nil {
@@ -170,9 +188,15 @@ func (o *Optimist) Annotate(ctx context.Context, source string, status *pb.SubTa
 }
 
 func (l *lock) annotate(source string, status *pb.SubTaskStatus, sync *pb.SyncStatus) {
-	held := l.held(l.Report(), source)
+	if !l.Holds() {
+		return
+	}
+	held := l.held(l.report(), source)
 	if len(held) == 0 {
 		return
+	}
+	if failing := l.retrying(); failing != nil && status.Retrying == "" {
+		status.Retrying, status.RetryingSince = l.Plan().Statements[0].SQL+": "+failing.last.Error(), failing.since.Format(time.RFC3339)
 	}
 	sync.HeldShards, sync.Synced = append(sync.HeldShards, held...), false
 	status.UnresolvedDDLLockID = l.ID()

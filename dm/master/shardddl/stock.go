@@ -122,7 +122,11 @@ func (c *coordinator) judgeStockInfo(q question) error {
 		l = c.newLock(t, q.Target(), claimed)
 	}
 	if q.IgnoreConflict || l.Schema(shard) == nil {
-		c.touch(l).Adopt(shard, claimed)
+		c.change(l, func() { l.Adopt(shard, claimed) })
+	}
+	if l.fault != nil {
+		c.holdAtFault(l, q)
+		return nil
 	}
 	if q.IgnoreConflict {
 		delete(l.questions, shard)

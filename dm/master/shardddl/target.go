@@ -23,8 +23,11 @@ type target interface {
 	Table(ctx context.Context, name schema.Name) (*schema.Table, error)
 	// StockSchemas returns the shards' schemas in a source's checkpoint table.
 	StockSchemas(ctx context.Context, source string) (map[schema.Name]*schema.Table, error)
-	// Run runs each statement once, however often it is called with the same id.
-	Run(ctx context.Context, table schema.Name, id string, statements []journal.Statement) error
+	// Run runs each statement once, however often it is called with the same id. It tells failed of
+	// each error that it goes on after.
+	Run(ctx context.Context, table schema.Name, id string, statements []journal.Statement, failed func(error)) error
+	// Abandon says how many of the statements have run, and sees to it that no more do.
+	Abandon(ctx context.Context, table schema.Name, id string) (int, error)
 	Forget(ctx context.Context, table schema.Name, id string) error
 	// Revoke fences off the task's workers, which then enrol again.
 	Revoke(ctx context.Context) error
@@ -58,8 +61,9 @@ func (d *database) use(ctx context.Context, work func(*dbconn.TargetDB) error) e
 		d.trouble.Store(nil)
 		return err
 	}
-	err = dbconn.Explain(dmerr.Target, d.subtask.To, err)
-	d.trouble.Store(&err)
+	if err = dbconn.Explain(dmerr.Target, d.subtask.To, err); !errors.Is(ctx.Err(), context.Canceled) {
+		d.trouble.Store(&err)
+	}
 	return err
 }
 
@@ -122,10 +126,7 @@ func (d *database) withJournal(ctx context.Context, table schema.Name, work func
 		j := d.journals[table]
 		d.mu.Unlock()
 		if j == nil {
-			if j, err = journal.Open(ctx, db, journal.Options{
-				MetaSchema: d.subtask.MetaSchema, Task: d.subtask.Name, Scope: table.String(),
-				Owner: d.options.Store.Check, Logger: d.options.Logger,
-			}); err != nil {
+			if j, err = journal.Open(ctx, db, d.journalOptions(table)); err != nil {
 				return err
 			}
 		}
@@ -139,8 +140,26 @@ func (d *database) withJournal(ctx context.Context, table schema.Name, work func
 	})
 }
 
-func (d *database) Run(ctx context.Context, table schema.Name, id string, statements []journal.Statement) error {
-	return d.withJournal(ctx, table, func(j *journal.Journal) error { return j.Run(ctx, id, statements) })
+func (d *database) journalOptions(table schema.Name) journal.Options {
+	return journal.Options{
+		MetaSchema: d.subtask.MetaSchema, Task: d.subtask.Name, Scope: table.String(), Owner: d.options.Store.Check, Logger: d.options.Logger,
+	}
+}
+
+func (d *database) Run(ctx context.Context, table schema.Name, id string, statements []journal.Statement, failed func(error)) error {
+	return d.withJournal(ctx, table, func(j *journal.Journal) error { return j.RunObserved(ctx, id, statements, failed) })
+}
+
+func (d *database) Abandon(ctx context.Context, table schema.Name, id string) (done int, err error) {
+	err = d.use(ctx, func(db *dbconn.TargetDB) error {
+		// A deposed leader must not disturb its successor's attempt.
+		if err := d.options.Store.Check(ctx); err != nil {
+			return err
+		}
+		done, err = journal.Abandon(ctx, db, d.journalOptions(table), id)
+		return err
+	})
+	return done, err
 }
 
 func (d *database) Forget(ctx context.Context, table schema.Name, id string) error {

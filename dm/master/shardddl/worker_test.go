@@ -20,6 +20,7 @@ type worker struct {
 	k      *cluster
 	source string
 	stock  bool
+	target schema.Name
 	run    string
 	// issued numbers the runs and the binlog positions.
 	issued     int
@@ -33,6 +34,9 @@ type shardState struct {
 	// at, clause and step describe the DDL before which the shard stands.
 	at, clause string
 	step       schema.Alteration
+	// ignored marks that DDL as passed over by the operator, and ahead holds those seen behind it.
+	ignored *schema.Alteration
+	ahead   []merge.Step
 	// seen is the revision of the last info put or operation taken, and answers holds the later ones.
 	seen    int64
 	answers []answer
@@ -60,7 +64,7 @@ func (k *cluster) worker(source string, stock bool, databases ...string) *worker
 }
 
 func (k *cluster) idleWorker(source string, stock bool, databases ...string) *worker {
-	w := &worker{k: k, source: source, stock: stock, shards: map[string]*shardState{}}
+	w := &worker{k: k, source: source, stock: stock, target: merged, shards: map[string]*shardState{}}
 	for _, database := range databases {
 		w.shards[database] = &shardState{table: baseTable}
 	}
@@ -93,7 +97,7 @@ func (w *worker) sendRoster() {
 	w.run = "run" + w.issue()
 	var listed []shardwire.Listed
 	for database, s := range w.shards {
-		listed = append(listed, shardwire.Listed{Name: shardName(database), Target: merged, Table: s.table, Passed: s.passed})
+		listed = append(listed, shardwire.Listed{Name: shardName(database), Target: w.target, Table: s.table, Passed: s.passed})
 	}
 	pages := shardwire.Pages(w.run, listed)
 	for number, page := range pages {
@@ -117,17 +121,18 @@ func (w *worker) reach(database, clause string) {
 
 func (w *worker) info(database string, kind shardwire.Kind) any {
 	s := w.shards[database]
-	before, after := json.RawMessage(s.table.TableInfo("tb")), []json.RawMessage{s.step.After.TableInfo("tb")}
 	if w.stock {
+		before, after := json.RawMessage(s.table.TableInfo("tb")), []json.RawMessage{s.step.After.TableInfo("tb")}
 		return map[string]any{
 			"task": "t", "source": w.source, "up-schema": database, "up-table": "tb", "down-schema": "merged", "down-table": "tb",
 			"ddls": []string{onTarget(s.clause)}, "table-info-before": before, "table-info-after": after, "ignore-conflict": false,
 		}
 	}
+	steps := append([]merge.Step{{Alteration: s.step, Ignored: s.ignored}}, s.ahead...)
 	return shardwire.Info{
-		Task: "t", Source: w.source, UpSchema: database, UpTable: "tb", DownSchema: "merged", DownTable: "tb",
-		DDLs: []string{onTarget(s.clause)}, Before: before, After: after,
-		Question: &shardwire.Question{Run: w.run, Kind: kind, At: s.at, Before: s.table, Steps: []merge.Step{{Alteration: s.step}}},
+		Task: "t", Source: w.source, UpSchema: database, UpTable: "tb", DownSchema: w.target.Schema, DownTable: w.target.Table,
+		DDLs:     []string{onTarget(s.clause[:min(len(s.clause), 200)])},
+		Question: &shardwire.Question{Run: w.run, Kind: kind, At: s.at, Before: s.table, Steps: steps},
 	}
 }
 

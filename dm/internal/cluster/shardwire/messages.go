@@ -60,7 +60,7 @@ type Question struct {
 	Before *schema.Table `json:"before,omitempty"`
 	// Steps holds the DDL, and those that the worker has seen behind it while the shard is held.
 	Steps []merge.Step `json:"steps,omitempty"`
-	// Ends is set when the worker has seen the shard dropped after the steps.
+	// Ends is set when the worker has seen the shard dropped after the steps, or before a Probe.
 	Ends bool `json:"ends,omitempty"`
 	// Actual is, for Create, the target table as the worker found or made it.
 	Actual *schema.Table `json:"actual,omitempty"`

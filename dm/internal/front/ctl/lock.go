@@ -47,6 +47,7 @@ func (a *app) unlock(name string) *cobra.Command {
 				return misuse(cmd, "the action %q is unknown: --action takes skip or exec", action)
 			}
 			request.ID, request.Sources, request.Operator = args[0], a.sources, operator()
+			request.ActionGiven = cmd.Flags().Changed("action")
 			if request.At != "" || request.DryRun {
 				// A stock master would pass over these two fields, and unlock for real.
 				return ask(a, cmd, pb.MasterClient.RuleDDLLock, request)
@@ -55,7 +56,7 @@ func (a *app) unlock(name string) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&action, "action", "a", "skip", "skip: leave the target as it is; exec: run the held DDL on it")
+	flags.StringVarP(&action, "action", "a", "skip", "skip: leave the target as it is; exec: run the held DDL on it (the default for a pessimistic lock with no shard named)")
 	flags.StringVarP(&request.Database, "database", "d", "", "the shard's upstream database")
 	flags.StringVarP(&request.Table, "table", "t", "", "the shard's upstream table")
 	flags.BoolVarP(&request.ForceRemove, "force-remove", "f", false, "rule on every held shard of the lock")

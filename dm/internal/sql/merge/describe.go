@@ -144,6 +144,19 @@ func (f *Form) Risks(t *Target) []string {
 	return risks
 }
 
+// Loses names the columns in which a change of the target parts from the values that the shard's rows
+// have, or will get when the shard adds the column.
+func (f *Form) Loses(before, after *Target) []string {
+	var names []string
+	for _, id := range before.IDs {
+		old, now, own := before.view().columns[id], after.view().columns[id], f.view().columns[id]
+		if own != nil && (now == nil || converts(*old, *now) && !schema.Holds(*now, *own)) || f.mayTake(id) && now != nil && fill(old) != fill(now) {
+			names = append(names, old.Name)
+		}
+	}
+	return names
+}
+
 // Lost names the columns whose values the next target no longer has.
 func (t *Target) Lost(next *Target) []string {
 	var names []string

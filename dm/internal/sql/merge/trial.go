@@ -304,7 +304,20 @@ func (t *Trial) Adopt(table *schema.Table, earlier *Form) *Form {
 	for i, column := range table.Columns {
 		origin[i] = earlier.Table.Column(column.Name)
 	}
-	form, _ := t.follow(earlier, schema.Alteration{After: table, Origin: origin})
+	return t.mend(earlier, schema.Alteration{After: table, Origin: origin})
+}
+
+// Retrace is Adopt for the table that a step with the given origins has turned into the later form.
+func (t *Trial) Retrace(table *schema.Table, later *Form, origins []int) *Form {
+	back := make([]int, len(table.Columns))
+	for i := range back {
+		back[i] = slices.Index(origins, i)
+	}
+	return t.mend(later, schema.Alteration{After: table, Origin: back})
+}
+
+func (t *Trial) mend(earlier *Form, a schema.Alteration) *Form {
+	form, _ := t.follow(earlier, a)
 	// What the earlier form had instead was a mistake, not data: a renamed column may take its place.
 	form.Dropped = slices.Clone(earlier.Dropped)
 	return form.WaiveAll(t.target)

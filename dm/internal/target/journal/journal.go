@@ -6,6 +6,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -76,17 +77,18 @@ type Journal struct {
 
 // Open claims the scope. From then on no earlier runner can start a statement.
 func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Journal, error) {
-	j := &Journal{
-		db: db, table: schema.Name{Schema: o.MetaSchema, Table: o.Task + "_ddl_journal"},
-		scope: o.Scope, logger: o.Logger, waiting: map[string]string{},
-	}
-	if j.logger == nil {
-		j.logger = zap.NewNop()
-	}
+	j := newJournal(db, o)
 	if err := j.claim(ctx, o.Owner); err != nil {
 		return nil, j.explain(err)
 	}
 	return j, nil
+}
+
+func newJournal(db *dbconn.TargetDB, o Options) *Journal {
+	return &Journal{
+		db: db, table: schema.Name{Schema: o.MetaSchema, Table: o.Task + "_ddl_journal"},
+		scope: o.Scope, logger: cmp.Or(o.Logger, zap.NewNop()), waiting: map[string]string{},
+	}
 }
 
 // Run makes each statement take effect once, however often id is run; the statements of its first
@@ -94,6 +96,11 @@ func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Journal, error)
 // After a *Refusal of the first statement the id is forgotten, so that it can be planned anew. After
 // one of a later statement, the next Run goes on with that statement.
 func (j *Journal) Run(ctx context.Context, id string, statements []Statement) error {
+	return j.RunObserved(ctx, id, statements, func(error) {})
+}
+
+// RunObserved is Run, and tells failed of each error that it goes on after.
+func (j *Journal) RunObserved(ctx context.Context, id string, statements []Statement, failed func(error)) error {
 	defer j.wait(id, "")
 	policy := backoff.NewExponentialBackOff()
 	policy.InitialInterval, policy.MaxInterval, policy.MaxElapsedTime = 20*time.Millisecond, 2*time.Second, 0
@@ -104,6 +111,7 @@ func (j *Journal) Run(ctx context.Context, id string, statements []Statement) er
 			return backoff.Permanent(err)
 		}
 		j.wait(id, err.Error())
+		failed(err)
 		return err
 	}, backoff.WithContext(policy, ctx))
 	if err != nil && ctx.Err() != nil && !errors.As(err, new(*Refusal)) {

@@ -143,12 +143,16 @@ func (l *Lock) divergence(held Shard, columns []string) string {
 	if len(columns) == 0 {
 		return ""
 	}
-	quoted := make([]string, len(columns))
-	for i, name := range columns {
+	return fmt.Sprintf("the shards came to one schema by different ways, after the DDL of %s at %s, and earlier rows may have other values in %s",
+		held, l.Member(held).At, quoteAll(columns))
+}
+
+func quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
 		quoted[i] = schema.Quote(name)
 	}
-	return fmt.Sprintf("the shards came to one schema by different ways, after the DDL of %s at %s, and earlier rows may have other values in %s",
-		held, l.Member(held).At, strings.Join(quoted, ", "))
+	return strings.Join(quoted, ", ")
 }
 
 // otherZone says why a shard diverges if the plan converts its rows in another time zone than its DDL did.

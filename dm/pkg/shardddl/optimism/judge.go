@@ -67,6 +67,12 @@ func (j judge) hearMoves(trial *merge.Trial, movers []*Group, moves []merge.Move
 	h := hearing{trial: trial, moves: moves}
 	forms := formsOf(j.without(movers))
 	h.target, h.contested = trial.Resolve(forms, moves...)
+	// The shards of a stopped source hold nobody, but the target keeps serving them if it can.
+	if stopped := j.stoppedForms(); len(stopped) > 0 && len(h.contested) == 0 {
+		if wide, contested := trial.Resolve(slices.Concat(forms, stopped), moves...); len(contested) == 0 {
+			h.target = wide
+		}
+	}
 	if j.head.Pessimistic {
 		for _, move := range moves {
 			forms = append(forms, move.Form)
@@ -76,6 +82,14 @@ func (j judge) hearMoves(trial *merge.Trial, movers []*Group, moves []merge.Move
 		}
 	}
 	return h
+}
+
+func (j judge) stoppedForms() []*merge.Form {
+	stopped := formsOf(slices.DeleteFunc(j.sortedGroups(), j.active))
+	if len(stopped) == 0 {
+		return nil
+	}
+	return merge.Reconcile(j.head.Target, append(stopped, formsOf(j.groups)...))[:len(stopped)]
 }
 
 // grant turns a hearing into a plan, unless something is contested or must wait for a source.

@@ -129,7 +129,10 @@ func (l *Lock) hold(shard Shard, ddl DDL, now time.Time) {
 		return
 	}
 	l.adopt(shard, ddl.Before)
-	member.Before, member.Past = ddl.Before.Hash(), l.members[shard].Past.with(ddl.Steps[0].Reworks(ddl.Before))
+	reworked := ddl.Steps[0].Reworks(ddl.Before)
+	if member.Before, member.Past = ddl.Before.Hash(), l.members[shard].Past.with(reworked); len(reworked) > 0 {
+		member.Origin = ddl.Steps[0].Origin
+	}
 	own := l.groupOf(shard)
 	if rest, foreseen := own.passageAfter(ddl.Steps[0]); foreseen {
 		l.place(shard, member, Group{Form: own.Form, Passage: rest, Diverged: own.Diverged})
@@ -152,17 +155,23 @@ func (l *Lock) heldOnItsWayTo(table *schema.Table) *Group {
 // replaced it.
 func (l *Lock) holdAgain(shard Shard, ddl DDL) {
 	member, group := *l.members[shard], *l.groupOf(shard)
-	if l.planned(&group) {
-		return
-	}
 	steps := ddl.Steps
 	if ddl.Before == nil {
 		steps = append([]merge.Step{group.Steps[0]}, steps[1:]...)
 	}
-	if fingerprint(steps[0]) != fingerprint(group.Steps[0]) {
+	member.DDLs, member.Later = ddl.Text, nil
+	switch {
+	case fingerprint(steps[0]) != fingerprint(group.Steps[0]):
+		// A plan that is running is for the DDL as it was. The shard is judged again after it.
 		group.Stuck, group.Refusal, group.Refused = false, "", nil
+	case l.planned(&group):
+		if len(steps) != len(group.Steps) || ddl.Ends != group.Ends {
+			member.Later = &Lookahead{Steps: steps[1:], Ends: ddl.Ends}
+			l.move(shard, member, l.groupOf(shard))
+		}
+		return
 	}
-	group.Steps, group.Ends, member.DDLs = steps, ddl.Ends, ddl.Text
+	group.Steps, group.Ends = steps, ddl.Ends
 	l.place(shard, member, group)
 }
 
@@ -170,7 +179,7 @@ func (l *Lock) holdAgain(shard Shard, ddl DDL) {
 func (l *Lock) replay(shard Shard) {
 	if group := l.groupOf(shard); group.Stage == ConflictResolved {
 		member := *l.members[shard]
-		member.Ruling = group.Ruling
+		member.Ruling, member.Later = group.Ruling, nil
 		l.place(shard, member, Group{Form: group.Form, Passage: group.Passage, Diverged: group.Diverged})
 	}
 }

@@ -100,7 +100,12 @@ func (l *Lock) adopt(shard Shard, table *schema.Table, dropped ...string) {
 	form := earlier
 	if earlier == nil || !earlier.Table.Equal(table) {
 		trial := merge.NewTrial(l.head.Target, formsOf(l.activeGroups()))
-		form = trial.Adopt(table, earlier).WithDropped(l.head.Target, dropped)
+		if member := l.Member(shard); member.Origin != nil && member.Before == table.Hash() && len(member.Origin) == len(earlier.IDs) {
+			// The operator has replaced the DDL while its answer was on the way.
+			form = trial.Retrace(table, earlier, member.Origin)
+		} else {
+			form = trial.Adopt(table, earlier).WithDropped(l.head.Target, dropped)
+		}
 		l.setTarget(trial.Target())
 	}
 	l.place(shard, Member{Past: l.Member(shard).Past}, Group{Form: form, Diverged: diverged})

@@ -1,6 +1,7 @@
 package optimism
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -41,22 +42,27 @@ func (l *Lock) judge() judge { return judge{l, l.activeGroups()} }
 // settle releases every group that can go on, and tells the rest to wait.
 func (l *Lock) settle() {
 	for l.unsettled && l.head.Plan == nil {
-		j := l.judge()
 		l.disputed = false
-		if plan := j.next(); plan != nil {
+		if plan := l.judge().next(); plan != nil {
 			l.begin(plan)
 			continue
 		}
 		l.unsettled = false
-		for _, g := range j.groups {
-			if g.held() && g.Stage == ConflictPending {
-				g.Stage = ConflictSkipWaitRedirect
-				if j.contradicts(g) {
-					g.Stage = ConflictDetected
-				}
-				l.touch(g)
-				l.changed.answerAll(g)
+		l.tellToWait()
+	}
+}
+
+// tellToWait answers the held groups that have had no answer.
+func (l *Lock) tellToWait() {
+	j := l.judge()
+	for _, g := range j.groups {
+		if g.held() && g.Stage == ConflictPending {
+			g.Stage = ConflictSkipWaitRedirect
+			if j.contradicts(g) {
+				g.Stage = ConflictDetected
 			}
+			l.touch(g)
+			l.changed.answerAll(g)
 		}
 	}
 }
@@ -103,6 +109,7 @@ func (l *Lock) conclude(plan *Plan, target *merge.Target) {
 	before := l.head.Target
 	l.setTarget(target)
 	l.relink(plan)
+	l.noteLosses(before)
 	for id, release := range plan.Releases {
 		if g := l.groups[id]; g != nil {
 			l.release(g, release)
@@ -134,18 +141,7 @@ func (l *Lock) Finish(actual *schema.Table) {
 // Fail reports that the target refused the plan's statement with the given index. The shards stay
 // held, with the target's error, and a ruling behind the plan is void.
 func (l *Lock) Fail(index int, refusal string, actual *schema.Table) {
-	plan := l.endPlan(outcomeVoid + refusal)
-	var renames [][2]string
-	for _, statement := range plan.Statements[:index] {
-		renames = append(renames, statement.Renames...)
-	}
-	l.setTarget(l.head.Target.Observe(actual, renames, nil))
-	if index > 0 {
-		// A column whose values were to be read again may be gone already.
-		for _, relink := range plan.Relinks {
-			l.eachOf(relink, func(g *Group) { g.Diverged = relink.Diverged })
-		}
-	}
+	plan := l.head.Plan
 	for id, release := range plan.Releases {
 		if g := l.groups[id]; g != nil && release.Ruling != Skip {
 			g.Refusal, g.Stuck = refusal, g.Stuck || !plan.Ruled
@@ -156,9 +152,72 @@ func (l *Lock) Fail(index int, refusal string, actual *schema.Table) {
 			l.changed.answerAll(g)
 		}
 	}
-	l.reconcile()
-	l.unsettled = true
+	l.breakOff(index, refusal, actual)
 	l.settle()
+}
+
+// Overrule is Unlock for a lock whose plan has been given up, after the given number of its
+// statements had run. What the ruling leaves held is planned anew.
+func (l *Lock) Overrule(done int, actual *schema.Table, req Request) (Outcome, error) {
+	if done == len(l.head.Plan.Statements) {
+		l.Finish(actual)
+		return l.Unlock(req)
+	}
+	l.giveUp(done, actual)
+	defer l.settle()
+	return l.Unlock(req)
+}
+
+// WithoutPlan returns a clone of the lock as Overrule would find it, had no statement run.
+func (l *Lock) WithoutPlan() *Lock {
+	clone := l.Clone()
+	clone.giveUp(0, l.head.Target.Table)
+	return clone
+}
+
+func (l *Lock) giveUp(done int, actual *schema.Table) {
+	l.breakOff(done, "given up for a later unlock", actual)
+	l.tellToWait()
+}
+
+// breakOff ends the plan before the statement with the given index, and releases nobody.
+func (l *Lock) breakOff(index int, why string, actual *schema.Table) {
+	plan := l.endPlan(outcomeVoid + why)
+	var renames [][2]string
+	for _, statement := range plan.Statements[:index] {
+		renames = append(renames, statement.Renames...)
+	}
+	before := l.head.Target
+	l.setTarget(before.Observe(actual, renames, nil))
+	if index > 0 {
+		// A column whose values were to be read again may be gone already.
+		for _, relink := range plan.Relinks {
+			l.eachOf(relink, func(g *Group) { g.Diverged = relink.Diverged })
+		}
+		l.noteLosses(before)
+	}
+	l.reconcile()
+	for _, shard := range l.Shards() {
+		if member, g := *l.members[shard], *l.groupOf(shard); member.Later != nil && g.held() {
+			g.Steps, g.Ends, member.Later = append(g.Steps[:1:1], member.Later.Steps...), member.Later.Ends, nil
+			l.place(shard, member, g)
+		}
+	}
+	l.unsettled = true
+}
+
+// noteLosses marks the shards of stopped sources whose stored values a change of the target has not kept.
+func (l *Lock) noteLosses(before *merge.Target) {
+	for _, g := range l.groups {
+		if l.active(g) || g.Form == nil {
+			continue
+		}
+		if columns := g.Form.Loses(before, l.head.Target); len(columns) > 0 {
+			g.Diverged = fmt.Sprintf("change %d of the target was made while the task was stopped on this source, and earlier rows may have other values in %s",
+				l.head.Plans, quoteAll(columns))
+			l.touch(g)
+		}
+	}
 }
 
 func (l *Lock) endPlan(outcome string) *Plan {

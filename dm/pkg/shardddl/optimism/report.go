@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/shardmerge/dm/dm/internal/sql/merge"
-	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // listedShards is how many shards a message names before it counts the rest.
@@ -82,6 +81,24 @@ func (l *Lock) Obstacles(shard Shard) []merge.Difference {
 	return h.trial.Describe(h.moves[0], stopped)
 }
 
+// Refusal returns the target's error, if it has refused the shard's held DDL.
+func (l *Lock) Refusal(shard Shard) string {
+	if !l.Has(shard) {
+		return ""
+	}
+	return l.groupOf(shard).Refusal
+}
+
+// Refuses reports whether the target has refused one of the statements for the shard's held DDL.
+func (l *Lock) Refuses(shard Shard, statements []string) bool {
+	return l.Has(shard) && slices.ContainsFunc(l.groupOf(shard).Refused, func(sql string) bool { return slices.Contains(statements, sql) })
+}
+
+// StoppedShards lists the shards of the sources on which the task is stopped.
+func (l *Lock) StoppedShards() []Shard {
+	return slices.DeleteFunc(l.Shards(), func(shard Shard) bool { return l.sources.Running[shard.Source] })
+}
+
 func (j judge) hold(g *Group) *Hold {
 	h, stopped := j.obstacles(g)
 	hold := &Hold{Stage: g.Stage, Obstacles: h.trial.Describe(h.moves[0], stopped), Refusal: g.Refusal, Ahead: len(g.Steps) - 1}
@@ -135,46 +152,6 @@ func (l *Lock) Listed() bool {
 	return l.Holds() || slices.ContainsFunc(formsOf(l.activeGroups()), func(form *merge.Form) bool {
 		return slices.ContainsFunc(form.Differences(l.head.Target), func(d merge.Difference) bool { return !d.Waived })
 	})
-}
-
-// Forecast says what would become of a DDL.
-type Forecast struct {
-	Stage      ConflictStage
-	Hold       *Hold
-	Statements []schema.Statement
-	// Heals is set if the shard is held now, and the step would release it.
-	Heals bool
-}
-
-// Latest returns a shard's schema after all the DDL that is known of it.
-func (l *Lock) Latest(shard Shard) *schema.Table {
-	if g := l.groupOf(shard); g.held() {
-		return g.Steps[len(g.Steps)-1].After
-	}
-	return l.groupOf(shard).Form.Table
-}
-
-// Forecast judges a step as the shard's next after those that are known, and changes nothing.
-func (l *Lock) Forecast(shard Shard, step merge.Step) Forecast {
-	j, own := l.judge(), l.groupOf(shard)
-	rest := &Group{ID: own.ID, Form: own.Form, Steps: own.Steps, Stage: own.Stage, Stuck: own.Stuck, shards: map[Shard]struct{}{}}
-	for _, other := range l.runningShards(own) {
-		if other != shard {
-			rest.shards[other] = struct{}{}
-		}
-	}
-	g := &Group{ID: l.head.NextGroup, Form: own.Form, Steps: append(slices.Clip(own.Steps), step), Stuck: own.Stuck, shards: map[Shard]struct{}{shard: {}}}
-	j.groups = append(j.without([]*Group{own}), g)
-	if len(rest.shards) > 0 {
-		j.groups = append(j.groups, rest)
-	}
-	if plan := j.next(); plan != nil && plan.Releases[g.ID].Form != nil {
-		return Forecast{Stage: ConflictNone, Statements: plan.Statements, Heals: own.held()}
-	}
-	if g.Stage = ConflictSkipWaitRedirect; j.contradicts(g) {
-		g.Stage = ConflictDetected
-	}
-	return Forecast{Stage: g.Stage, Hold: j.hold(g)}
 }
 
 // Summarise names the first few shards and counts the rest.

@@ -74,9 +74,19 @@ type Member struct {
 	Since time.Time `json:"since,omitzero"`
 	// Before is the hash of the shard's schema before that DDL.
 	Before string `json:"before,omitempty"`
+	// Origin is that DDL's, if its columns cannot be traced back by name.
+	Origin []int `json:"origin,omitempty"`
 	// Ruling is what that DDL is answered from, if an operator ruled on it.
 	Ruling Action `json:"ruling,omitempty"`
 	Past   Past   `json:"past,omitzero"`
+	// Later is what the shard has come to know while a plan for its group runs. It counts if that fails.
+	Later *Lookahead `json:"later,omitempty"`
+}
+
+// Lookahead is what is known to follow a held DDL.
+type Lookahead struct {
+	Steps []merge.Step `json:"steps,omitempty"`
+	Ends  bool         `json:"ends,omitempty"`
 }
 
 // Effects is what a caller must store and send. A nil Group or Member is one to delete.
@@ -120,6 +130,21 @@ func (l *Lock) Effects() Effects {
 	return e
 }
 
+// Clone returns a lock of the same state, on which to try what would happen.
+func (l *Lock) Clone() *Lock {
+	head := l.head
+	head.History = slices.Clone(head.History)
+	var groups []*Group
+	for _, g := range l.groups {
+		copied := *g
+		groups = append(groups, &copied)
+	}
+	// A Member is replaced, never changed.
+	clone := Restore(head, groups, l.members)
+	clone.sources, clone.unsettled, clone.disputed = l.sources, l.unsettled, l.disputed
+	return clone
+}
+
 // Restore rebuilds a lock from what was stored. It decides nothing until SetSources is called.
 func Restore(head Head, groups []*Group, members map[Shard]*Member) *Lock {
 	l := &Lock{head: head, groups: map[int]*Group{}, members: map[Shard]*Member{}, changed: noChanges()}
@@ -137,7 +162,7 @@ func Restore(head Head, groups []*Group, members map[Shard]*Member) *Lock {
 			l.changed.members[shard] = struct{}{}
 		}
 	}
-	// A large join is stored in several transactions, groups first, and may have been cut short.
+	// An earlier release stored a large join in several transactions, which may have been cut short.
 	for _, g := range groups {
 		if len(g.shards) == 0 {
 			delete(l.groups, g.ID)
