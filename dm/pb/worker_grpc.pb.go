@@ -25,6 +25,7 @@ const (
 	Worker_HandleError_FullMethodName   = "/pb.Worker/HandleError"
 	Worker_OperateSchema_FullMethodName = "/pb.Worker/OperateSchema"
 	Worker_GetWorkerCfg_FullMethodName  = "/pb.Worker/GetWorkerCfg"
+	Worker_EndDivergence_FullMethodName = "/pb.Worker/EndDivergence"
 )
 
 // WorkerClient is the client API for Worker service.
@@ -35,6 +36,8 @@ type WorkerClient interface {
 	HandleError(ctx context.Context, in *HandleWorkerErrorRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error)
 	OperateSchema(ctx context.Context, in *OperateWorkerSchemaRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error)
 	GetWorkerCfg(ctx context.Context, in *GetWorkerCfgRequest, opts ...grpc.CallOption) (*GetWorkerCfgResponse, error)
+	// Only our worker has this one.
+	EndDivergence(ctx context.Context, in *EndDivergenceRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error)
 }
 
 type workerClient struct {
@@ -81,6 +84,15 @@ func (c *workerClient) GetWorkerCfg(ctx context.Context, in *GetWorkerCfgRequest
 	return out, nil
 }
 
+func (c *workerClient) EndDivergence(ctx context.Context, in *EndDivergenceRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error) {
+	out := new(CommonWorkerResponse)
+	err := c.cc.Invoke(ctx, Worker_EndDivergence_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // WorkerServer is the server API for Worker service.
 // All implementations must embed UnimplementedWorkerServer
 // for forward compatibility
@@ -89,6 +101,8 @@ type WorkerServer interface {
 	HandleError(context.Context, *HandleWorkerErrorRequest) (*CommonWorkerResponse, error)
 	OperateSchema(context.Context, *OperateWorkerSchemaRequest) (*CommonWorkerResponse, error)
 	GetWorkerCfg(context.Context, *GetWorkerCfgRequest) (*GetWorkerCfgResponse, error)
+	// Only our worker has this one.
+	EndDivergence(context.Context, *EndDivergenceRequest) (*CommonWorkerResponse, error)
 	mustEmbedUnimplementedWorkerServer()
 }
 
@@ -107,6 +121,9 @@ func (UnimplementedWorkerServer) OperateSchema(context.Context, *OperateWorkerSc
 }
 func (UnimplementedWorkerServer) GetWorkerCfg(context.Context, *GetWorkerCfgRequest) (*GetWorkerCfgResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method GetWorkerCfg not implemented")
+}
+func (UnimplementedWorkerServer) EndDivergence(context.Context, *EndDivergenceRequest) (*CommonWorkerResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method EndDivergence not implemented")
 }
 func (UnimplementedWorkerServer) mustEmbedUnimplementedWorkerServer() {}
 
@@ -193,6 +210,24 @@ func _Worker_GetWorkerCfg_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Worker_EndDivergence_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EndDivergenceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkerServer).EndDivergence(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Worker_EndDivergence_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkerServer).EndDivergence(ctx, req.(*EndDivergenceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Worker_ServiceDesc is the grpc.ServiceDesc for Worker service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -215,6 +250,10 @@ var Worker_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetWorkerCfg",
 			Handler:    _Worker_GetWorkerCfg_Handler,
+		},
+		{
+			MethodName: "EndDivergence",
+			Handler:    _Worker_EndDivergence_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -30,5 +30,5 @@ func (s *Service) VerifyTask(ctx context.Context, selection Selection, report fu
 		Status: func(ctx context.Context, source string) (*pb.SubTaskStatus, error) {
 			return s.subtaskStatus(ctx, source, selection.Task)
 		},
-	}, report)
+	}, s.endingDivergence(ctx, selection.Task, selected, report))
 }

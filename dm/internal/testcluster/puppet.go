@@ -99,6 +99,9 @@ func (u *Unit) HandleError(_ context.Context, request *pb.HandleWorkerErrorReque
 	return request.BinlogPos, nil
 }
 
+// EndDivergence has nothing to end.
+func (u *Unit) EndDivergence(context.Context, *pb.EndDivergenceRequest) error { return nil }
+
 // OperateSchema echoes the source and the table.
 func (u *Unit) OperateSchema(_ context.Context, request *pb.OperateWorkerSchemaRequest) (string, error) {
 	return request.Source + " " + request.Table, nil

@@ -118,6 +118,10 @@ func (s *subtask) OperateSchema(ctx context.Context, request *pb.OperateWorkerSc
 	return reply, err
 }
 
+func (s *subtask) EndDivergence(ctx context.Context, request *pb.EndDivergenceRequest) error {
+	return s.withLinks(ctx, func(links syncer.Links) error { return s.syncer.EndDivergence(ctx, links, request) })
+}
+
 func (s *subtask) Close() {
 	if s.upstream != nil {
 		_ = s.upstream.DB.Close()

@@ -1,62 +1,100 @@
 package syncer
 
 import (
+	"context"
 	"errors"
-	"strings"
 	"sync"
 
+	"go.uber.org/zap"
+
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/journal"
 )
 
-// ddlConcurrency bounds the connections that slow DDL on many tables takes up.
-const ddlConcurrency = 8
-
-// execute runs statements on the target for a shard's DDL, once, and reports whether they have run.
-// step tells apart the uses within one DDL.
-func (r *run) execute(s *shard, p place, step string, statements ...journal.Statement) (bool, error) {
-	q := &question{questionKey: questionKey{execute, p.at + " " + step}, place: p}
-	for _, statement := range statements {
-		q.text = append(q.text, statement.SQL)
-	}
-	_, ran, err := r.await(s, q, func() error {
-		if err := r.saveDDL(); err != nil {
-			return err
-		}
-		r.runAside(s, q, &sync.Mutex{}, func() ([]journal.Statement, error) { return statements, nil })
-		return nil
-	})
-	for _, statement := range statements {
-		for _, name := range statement.Touches {
-			delete(r.targets, name)
-		}
-	}
-	return ran, err
+// ddlRunner runs the Flow's DDL on the target. Its methods are for the run's loop.
+type ddlRunner struct {
+	*background
+	target  *dbconn.TargetDB
+	journal *journal.Journal
+	// turns keeps two tables that are routed to one target from changing it at the same time.
+	turns map[schema.Name]*sync.Mutex
+	// slots has an element for each job that is running.
+	slots   chan struct{}
+	cancels map[int]context.CancelFunc
 }
 
-// runAside plans statements and runs them through the journal while it has the turn, and
-// answers the question with the outcome.
-func (r *run) runAside(s *shard, q *question, turn sync.Locker, plan func() ([]journal.Statement, error)) {
-	id := r.journalID(q.place, strings.TrimPrefix(q.at, eventOf(q.place.at)), q.kind, s.name)
-	s.journaled = append(s.journaled, id)
-	a := answer{shard: s.name, questionKey: q.questionKey, plans: unknownPlans}
-	r.jobs.Go(func() {
+func newDDLRunner(b *background, target *dbconn.TargetDB, j *journal.Journal) *ddlRunner {
+	return &ddlRunner{
+		background: b, target: target, journal: j, turns: map[schema.Name]*sync.Mutex{},
+		slots: make(chan struct{}, flow.DDLConcurrency), cancels: map[int]context.CancelFunc{},
+	}
+}
+
+func (d *ddlRunner) start(job flow.Execute) {
+	if d.turns[job.Target] == nil {
+		d.turns[job.Target] = &sync.Mutex{}
+	}
+	turn := d.turns[job.Target]
+	ctx, cancel := context.WithCancel(d.ctx)
+	d.cancels[job.Job] = cancel
+	ended := func(refused, err error) outcome {
+		return func() (flow.Input, error) {
+			defer d.cancel(job.Job)
+			if ctx.Err() != nil {
+				return nil, nil
+			}
+			return flow.Executed{Job: job.Job, Refused: refused}, err
+		}
+	}
+	d.aside(func() outcome {
 		turn.Lock()
-		r.ddlTurns <- struct{}{}
-		statements, err := plan()
+		defer turn.Unlock()
+		d.slots <- struct{}{}
+		defer func() { <-d.slots }()
+		return ended(d.run(ctx, job))
+	}, func(err error) outcome { return ended(err, nil) })
+}
+
+// run returns what blocks the job's table as refused, and what ends the run as err.
+func (d *ddlRunner) run(ctx context.Context, job flow.Execute) (refused, err error) {
+	statements := job.Statements
+	if job.Plan != nil {
+		actual, err := dbconn.ReadTable(ctx, d.target, job.Target)
+		if dbconn.Transient(err) {
+			return nil, err
+		}
 		if err == nil {
-			err = r.journal.Run(r.ctx, id, statements)
+			statements, err = job.Plan(actual)
 		}
-		<-r.ddlTurns
-		turn.Unlock()
-		if refusal := (*journal.Refusal)(nil); errors.As(err, &refusal) {
-			a.refused = dmerr.DDLRefused.Wrap(refusal.Err, "the target refused %s", refusal.SQL).
-				Fix("Repair the target and run resume-task; or pass the DDL over with `binlog skip`, or put another in its place with `binlog replace`.")
-		} else if dmerr.DDLRefused.Has(err) {
-			a.refused = err
-		} else {
-			a.failed = err
+		if err != nil {
+			return err, nil
 		}
-		r.deliver(a)
+	}
+	err = d.journal.Run(ctx, job.ID, statements)
+	if refusal := (*journal.Refusal)(nil); errors.As(err, &refusal) {
+		return dmerr.DDLRefused.Wrap(refusal.Err, "the target refused %s", refusal.SQL).
+			Fix("Repair the target and run resume-task; or pass the DDL over with `binlog skip`, or put another in its place with `binlog replace`."), nil
+	}
+	if dmerr.DDLRefused.Has(err) {
+		return err, nil
+	}
+	return nil, err
+}
+
+func (d *ddlRunner) cancel(job int) {
+	if cancel := d.cancels[job]; cancel != nil {
+		cancel()
+		delete(d.cancels, job)
+	}
+}
+
+func (d *ddlRunner) forget(ids []string) {
+	d.tidying.Go(func() {
+		if err := d.journal.Forget(d.writing, ids...); err != nil {
+			d.log.Warn("finished entries stay in the DDL journal", zap.Error(err))
+		}
 	})
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 )
 
 // counter counts what has been applied since the unit was made.
@@ -17,8 +19,6 @@ type counter struct {
 	start, sampled    time.Time
 	sampledRows, rate int64
 }
-
-func (c *counter) add(rows int) { c.rows.Add(int64(rows)) }
 
 // read returns the rows applied, and their rate overall and since the reading before.
 func (c *counter) read() (rows, overall, recent int64) {
@@ -41,15 +41,17 @@ func (s *Syncer) collectors() []prometheus.Collector {
 		gauge("dm_worker_lag_seconds", "Age of the oldest change that is not applied, held ones included.",
 			func(p *progress) float64 { return float64(p.lag()) }),
 		gauge("dm_worker_held_shards", "Shards whose rows do not flow: held, waiting or blocked.",
-			func(p *progress) float64 { return float64(p.stops.count) }),
+			func(p *progress) float64 { return float64(p.Stopped) }),
 		gauge("dm_worker_blocked_shards", "Shards that wait for an operator's repair.", func(p *progress) float64 {
-			return float64(len(slices.DeleteFunc(slices.Clone(p.stops.listed), func(stop stopped) bool { return stop.blocked == nil })))
+			return float64(len(slices.DeleteFunc(slices.Clone(p.Listed), func(stop flow.Stopped) bool { return stop.State != flow.Blocked })))
 		}),
+		gauge("dm_worker_diverged_tables", "Tables whose rows flow, but may differ from their target's.",
+			func(p *progress) float64 { return float64(len(p.Diverged)) }),
 		gauge("dm_worker_oldest_hold_seconds", "How long the longest-stopped shard has been stopped.", func(p *progress) float64 {
-			if p.stops.count == 0 {
+			if p.Stopped == 0 {
 				return 0
 			}
-			return time.Since(p.stops.since).Seconds()
+			return time.Since(p.Since).Seconds()
 		}),
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 	"github.com/shardmerge/dm/dm/pb"
@@ -33,15 +34,9 @@ func (s *Syncer) OperateSchema(ctx context.Context, links Links, request *pb.Ope
 	if err != nil {
 		return "", err
 	}
-	return "", s.edit(ctx, links, func(state *checkpoint.State) error {
-		if state.Shards[name] == nil {
-			if request.Op == pb.SchemaOp_RemoveSchema {
-				return s.untracked(name)
-			}
-			state.Shards[name] = &checkpoint.Shard{}
-		}
-		state.Shards[name].Table = table
-		return nil
+	remove := request.Op == pb.SchemaOp_RemoveSchema
+	return s.command(ctx, links, flow.SetSchema{
+		Name: name, Table: table, Tracked: remove, Unflushed: !remove && !request.Flush, Unsynced: !remove && !request.Sync,
 	})
 }
 
@@ -89,6 +84,5 @@ func (s *Syncer) showSchema(state *checkpoint.State, name schema.Name) (string, 
 }
 
 func (s *Syncer) untracked(name schema.Name) error {
-	return dmerr.BadRequest.New("task %s tracks no table %s on source %s", s.tables.Task, name, s.tables.Source).
-		Fix("Name an upstream database and table; `binlog-schema list %s` shows them.", s.tables.Task)
+	return flow.Untracked(s.tables.Task, s.tables.Source, name)
 }

@@ -10,21 +10,30 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/replicate/fullcopy"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 )
 
-// resume returns the state from which to go on, and whether it replaces what is stored.
-func (r *run) resume(ctx context.Context, stored *checkpoint.State, copied *fullcopy.Result) (state *checkpoint.State, fresh bool, err error) {
+// starter finds the state from which a run goes on.
+type starter struct {
+	*Syncer
+	Links
+	settings *flow.Settings
+	looks    *looker
+}
+
+func (r starter) resume(ctx context.Context, stored *checkpoint.State, copied *fullcopy.Result) (start flow.Start, err error) {
+	var state *checkpoint.State
 	server, err := r.Upstream.Identity(ctx)
 	if err != nil {
-		return nil, false, err
+		return start, err
 	}
 	stock, err := r.tables.ReadStockPositions(ctx, r.Target)
 	if err != nil {
-		return nil, false, err
+		return start, err
 	}
 	switch startTime := r.env.StartTime; {
 	case copied != nil && stored == nil:
@@ -32,19 +41,24 @@ func (r *run) resume(ctx context.Context, stored *checkpoint.State, copied *full
 	case startTime != "" && (stored == nil || stored.Source.Started != startTime):
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.Upstream.AtClock(ctx, startTime) })
 	case stock != nil && stock.Global.File != "" && (stored == nil || stockIsAhead(stock, stored)):
+		start.KeepStock = true
 		state, err = r.takeOver(ctx)
 	case stored == nil:
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.metaLocation(ctx) })
 	case stored.Source.Server != server:
 		state, err = stored, r.followFailover(ctx, stored)
 	default:
-		return stored, false, nil
+		return flow.Start{State: stored}, nil
+	}
+	if err == nil && stored == nil {
+		err = r.addGhosts(ctx, state)
 	}
 	if err != nil {
-		return nil, false, err
+		return start, err
 	}
 	state.Source.Server, state.Source.Started = server, r.env.StartTime
-	return state, true, nil
+	start.State, start.Fresh = state, true
+	return start, nil
 }
 
 func afterCopy(copied *fullcopy.Result) *checkpoint.State {
@@ -58,7 +72,7 @@ func afterCopy(copied *fullcopy.Result) *checkpoint.State {
 	return state
 }
 
-func (r *run) metaLocation(ctx context.Context) (binlog.Location, error) {
+func (r starter) metaLocation(ctx context.Context) (binlog.Location, error) {
 	meta := r.env.Subtask.Meta
 	switch {
 	case meta == nil:
@@ -70,9 +84,8 @@ func (r *run) metaLocation(ctx context.Context) (binlog.Location, error) {
 	}
 }
 
-// firstState lists the shards at a start position. Each takes its schema from its target table,
-// because the live upstream may be past that position.
-func (r *run) firstState(ctx context.Context, locate func() (binlog.Location, error)) (*checkpoint.State, error) {
+// firstState lists the shards at a start position.
+func (r starter) firstState(ctx context.Context, locate func() (binlog.Location, error)) (*checkpoint.State, error) {
 	start, err := locate()
 	if err != nil {
 		return nil, err
@@ -81,29 +94,57 @@ func (r *run) firstState(ctx context.Context, locate func() (binlog.Location, er
 	return state, r.addLiveShards(ctx, state)
 }
 
-func (r *run) addLiveShards(ctx context.Context, state *checkpoint.State) error {
+// addLiveShards adds the tables that the state lacks, as they were at its head. One that has no
+// target yet, or whose schema is in doubt, is taken up when the binlog first names it.
+func (r starter) addLiveShards(ctx context.Context, state *checkpoint.State) error {
 	names, err := dbconn.ListTables(ctx, r.Upstream.DB)
 	if err != nil {
 		return err
 	}
+	var wanted []schema.Name
+	exists := map[schema.Name]bool{}
 	for _, name := range names {
-		if !r.replicates(name) || state.Shards[name] != nil {
+		if !r.settings.Replicates(name) || state.Shards[name] != nil {
 			continue
 		}
 		target, err := r.Rules.Route(name)
 		if err != nil {
-			return err
+			continue
 		}
-		// A shard without a target table is taken up when the binlog first names it.
-		table, err := r.actual(ctx, target)
-		if err != nil {
-			return err
+		if _, asked := exists[target]; !asked {
+			if _, exists[target], err = dbconn.ShowCreate(ctx, r.Target, target); err != nil {
+				return err
+			}
 		}
-		if table != nil {
-			state.Shards[name] = &checkpoint.Shard{Table: table}
+		if exists[target] {
+			wanted = append(wanted, name)
 		}
 	}
-	return nil
+	r.shown.Store(&progress{awaiting: "a first reading of the binlog, which tells how the tables were at the start position"})
+	head := state.Source.Head
+	findings, err := r.looks.recaller.Tables(ctx, head.From, head.Next, wanted...)
+	for name, finding := range findings {
+		if finding.Table != nil {
+			state.Shards[name] = &checkpoint.Shard{Table: finding.Table}
+		}
+	}
+	r.shown.Store(&progress{})
+	return err
+}
+
+// addGhosts notes the online schema changes that are under way, so that their cut-over is not taken for the table's end.
+func (r starter) addGhosts(ctx context.Context, state *checkpoint.State) error {
+	names, err := dbconn.ListTables(ctx, r.Upstream.DB)
+	for _, name := range names {
+		original, shadow := r.Rules.Shadow(name)
+		if shard := state.Shards[original]; shadow && shard != nil && shard.Table != nil {
+			if shard.Ghosts == nil {
+				shard.Ghosts = map[string][]string{}
+			}
+			shard.Ghosts[name.Table] = nil
+		}
+	}
+	return err
 }
 
 // stockIsAhead reports whether a stock worker has run since we did: what we write to its table
@@ -127,7 +168,7 @@ func stockIsAhead(stock *checkpoint.Stock, ours *checkpoint.State) bool {
 
 // takeOver goes on from a stock worker's checkpoint. That worker may have applied more than it
 // recorded, so up to where it can have read, changes are written in a way that bears repeating.
-func (r *run) takeOver(ctx context.Context) (*checkpoint.State, error) {
+func (r starter) takeOver(ctx context.Context) (*checkpoint.State, error) {
 	stock, err := r.tables.ReadStock(ctx, r.Target)
 	if err != nil {
 		return nil, err
@@ -146,20 +187,19 @@ func (r *run) takeOver(ctx context.Context) (*checkpoint.State, error) {
 		Shards: map[schema.Name]*checkpoint.Shard{},
 	}
 	for name, row := range stock.Shards {
-		if r.replicates(name) && row.Table != nil {
+		if r.settings.Replicates(name) && row.Table != nil {
 			state.Shards[name] = &checkpoint.Shard{Table: row.Table, StockEnd: row.At.Point()}
 		} else {
 			// An empty state has the row deleted.
 			state.Shards[name] = &checkpoint.Shard{}
 		}
 	}
-	r.keepStock = true
-	r.log.Info("taking over from a stock worker's checkpoint", zap.Stringer("from", start), zap.Stringer("repeatable-until", unsure))
+	r.env.Logger.Info("taking over from a stock worker's checkpoint", zap.Stringer("from", start), zap.Stringer("repeatable-until", unsure))
 	return state, r.addLiveShards(ctx, state)
 }
 
 // followFailover finds the state's places, by GTID, on another server that now has the source's address.
-func (r *run) followFailover(ctx context.Context, state *checkpoint.State) error {
+func (r starter) followFailover(ctx context.Context, state *checkpoint.State) error {
 	if !r.Upstream.GTID {
 		return dmerr.Binlog.New("%s is now another server than the one whose binlog positions the checkpoint holds", r.Upstream.Config.Addr()).
 			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or start the task again with --remove-meta.")

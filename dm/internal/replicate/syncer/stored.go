@@ -2,18 +2,48 @@ package syncer
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"fmt"
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
-	"github.com/shardmerge/dm/dm/internal/source/binlog"
-	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
+	"github.com/shardmerge/dm/dm/internal/replicate/fullcopy"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+	"github.com/shardmerge/dm/dm/internal/target/journal"
 )
 
-const interruptPoll = 50 * time.Millisecond
+// searchPatience is how long a table whose rows the target must search for may keep the others waiting.
+const searchPatience = time.Second
+
+// open takes the source over on the target, and makes the Flow that goes on from what is stored there.
+func (r *run) open(copied *fullcopy.Result) (err error) {
+	s := r.syncer
+	var stored *checkpoint.State
+	if r.applier, stored, err = s.claim(r.ctx, r.Links); err != nil {
+		return err
+	}
+	j, err := journal.Open(r.ctx, r.Target, journal.Options{
+		MetaSchema: s.tables.MetaSchema, Task: s.tables.Task, Scope: s.tables.Source, Owner: s.env.Store.Check, Logger: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	const folding = "SELECT @@lower_case_table_names"
+	if err := r.Upstream.DB.QueryRowContext(r.ctx, folding+" = 1").Scan(&r.settings.SourceFolds); err != nil {
+		return fmt.Errorf("asking the source how it treats letter case: %w", err)
+	}
+	if err := r.Target.QueryRowContext(r.ctx, folding+" > 0").Scan(&r.settings.TargetFolds); err != nil {
+		return fmt.Errorf("asking the target how it treats letter case: %w", err)
+	}
+	r.ddl, r.looks = newDDLRunner(r.background, r.Target, j), newLooker(r.Links, s.tables, &r.settings)
+	r.locks = &locks{background: r.background, store: s.env.Store, task: s.tables.Task, source: s.tables.Source}
+	start, err := starter{s, r.Links, &r.settings, r.looks}.resume(r.ctx, stored, copied)
+	if err == nil {
+		r.flow = flow.New(r.settings, start, time.Now())
+	}
+	return err
+}
 
 // claim makes this process the source's one writer, and returns the stored state with the marks of
 // the rows applied since. The state is nil if there is none.
@@ -25,6 +55,7 @@ func (s *Syncer) claim(ctx context.Context, links Links) (*apply.Applier, *check
 	applier, marks, err := apply.Open(ctx, links.Target, apply.Options{
 		MetaSchema: subtask.MetaSchema, Task: subtask.Name, Source: s.tables.Source,
 		Writers: subtask.WorkerCount, Batch: subtask.Batch, Owner: s.env.Store.Check, Logger: s.env.Logger,
+		Patience: searchPatience,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -37,59 +68,9 @@ func (s *Syncer) claim(ctx context.Context, links Links) (*apply.Applier, *check
 		if state.Shards[name] == nil {
 			state.Shards[name] = &checkpoint.Shard{}
 		}
-		state.Shards[name].Applied = union(state.Shards[name].Applied, points)
+		state.Shards[name].Applied = checkpoint.Union(state.Shards[name].Applied, points)
 	}
 	return applier, state, nil
-}
-
-func union(a, b []binlog.Point) []binlog.Point {
-	return slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(a, b)), binlog.Point.Compare))
-}
-
-// edit changes the stored state while no run is using it. A run under way starts again afterwards,
-// so a command works alike on a running, a held and a paused task, and survives a crash.
-func (s *Syncer) edit(ctx context.Context, links Links, change func(*checkpoint.State) error) error {
-	if err := s.takeTurn(ctx); err != nil {
-		return err
-	}
-	defer func() { <-s.turn }()
-	applier, state, err := s.claim(ctx, links)
-	if err != nil {
-		return err
-	}
-	if state == nil {
-		return s.notStarted()
-	}
-	names := slices.Collect(maps.Keys(state.Shards))
-	if err := change(state); err != nil {
-		return err
-	}
-	update := s.tables.NewUpdate()
-	update.Source(state.Source)
-	for name, shard := range state.Shards {
-		update.Shard(name, *shard)
-	}
-	for _, name := range slices.DeleteFunc(names, func(name schema.Name) bool { return state.Shards[name] != nil }) {
-		update.Delete(name)
-	}
-	return applier.Commit(ctx, update.Statements())
-}
-
-func (s *Syncer) takeTurn(ctx context.Context) error {
-	for {
-		s.mu.Lock()
-		if s.interrupt != nil {
-			s.interrupt(errEdit)
-		}
-		s.mu.Unlock()
-		select {
-		case s.turn <- struct{}{}:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(interruptPoll):
-		}
-	}
 }
 
 // read returns the stored state as of the last checkpoint.

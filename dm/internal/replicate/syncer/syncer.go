@@ -1,19 +1,15 @@
-// Package syncer replicates one source's binlog into the target.
-//
-// One goroutine owns all state. It reads the binlog at the head, and through a second stream, the
-// lane, for shards that are behind: those that were held, blocked or slow to get an answer. So a
-// shard that cannot go on never stops another, and nothing is buffered for it.
+// Package syncer replicates one source's binlog into the target. Package flow decides what is to be
+// done; this one does the I/O.
 package syncer
 
 import (
 	"context"
-	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/config/rules"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/replicate/fullcopy"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
@@ -34,19 +30,15 @@ type Syncer struct {
 	shown   atomic.Pointer[progress]
 	counter counter
 
-	// turn is held by whoever works on the stored state: a run, or an operator's edit of it.
-	turn      chan struct{}
-	mu        sync.Mutex
-	interrupt context.CancelCauseFunc
+	// turn is held by the run that works on the stored state, and that run takes the commands.
+	turn     chan struct{}
+	commands chan command
 }
-
-// errEdit ends a run to let an operator's command at the checkpoint.
-var errEdit = errors.New("interrupted for an edit of the checkpoint")
 
 // New returns a Syncer. It does no I/O.
 func New(env unit.Env) *Syncer {
 	s := &Syncer{
-		env: env, turn: make(chan struct{}, 1),
+		env: env, turn: make(chan struct{}, 1), commands: make(chan command),
 		tables: checkpoint.Tables{MetaSchema: env.Subtask.MetaSchema, Task: env.Subtask.Name, Source: env.Source.SourceID},
 	}
 	s.shown.Store(&progress{})
@@ -66,27 +58,31 @@ func (s *Syncer) Started(ctx context.Context, target *dbconn.TargetDB) (bool, er
 // Run replicates until ctx ends or it fails, and saves its progress either way. copied is where the
 // full copy left off, if the task has no checkpoint yet.
 func (s *Syncer) Run(ctx context.Context, links Links, copied *fullcopy.Result) error {
-	for {
-		select {
-		case s.turn <- struct{}{}:
-		case <-ctx.Done():
-			return nil
-		}
-		runCtx, interrupt := context.WithCancelCause(ctx)
-		s.setInterrupt(interrupt)
-		err := s.replicate(runCtx, links, copied)
-		s.setInterrupt(nil)
-		edited := errors.Is(context.Cause(runCtx), errEdit)
-		interrupt(nil)
-		<-s.turn
-		if !edited {
-			return err
-		}
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil
 	}
+	defer func() { <-s.turn }()
+	r := s.newRun(ctx, links)
+	defer r.close()
+	err := r.open(copied)
+	if err == nil {
+		r.step(flow.Begin{})
+		err = r.loop()
+		r.publish()
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
-func (s *Syncer) setInterrupt(interrupt context.CancelCauseFunc) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.interrupt = interrupt
+func (s *Syncer) settings(links Links) flow.Settings {
+	subtask := *s.env.Subtask
+	subtask.CaseSensitive = subtask.CaseSensitive || s.env.Source.CaseSensitive
+	return flow.Settings{
+		Subtask: &subtask, Source: s.tables.Source, Rules: links.Rules,
+		MariaDB: s.env.Source.Flavor == "mariadb", GTID: links.Upstream.GTID, Decode: (*binlog.Rows).Decode,
+	}
 }

@@ -44,6 +44,7 @@ type Unit interface {
 	Status(ctx context.Context) *pb.SubTaskStatus
 	HandleError(ctx context.Context, request *pb.HandleWorkerErrorRequest) (string, error)
 	OperateSchema(ctx context.Context, request *pb.OperateWorkerSchemaRequest) (string, error)
+	EndDivergence(ctx context.Context, request *pb.EndDivergenceRequest) error
 	// Close is called once, after the last Run has returned.
 	Close()
 }

@@ -156,6 +156,13 @@ func (w *worker) OperateSchema(ctx context.Context, request *pb.OperateWorkerSch
 	}), nil
 }
 
+// EndDivergence tells a subtask which of its diverged tables were found equal.
+func (w *worker) EndDivergence(ctx context.Context, request *pb.EndDivergenceRequest) (*pb.CommonWorkerResponse, error) {
+	return w.ask(ctx, request.Task, func(ctx context.Context, _ *subtask, u unit.Unit) (string, error) {
+		return "", u.EndDivergence(ctx, request)
+	}), nil
+}
+
 func (w *worker) ask(ctx context.Context, task string, f func(context.Context, *subtask, unit.Unit) (string, error)) *pb.CommonWorkerResponse {
 	source, subtasks := w.snapshot()
 	var (

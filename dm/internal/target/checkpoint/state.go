@@ -5,6 +5,7 @@
 package checkpoint
 
 import (
+	"slices"
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
@@ -56,6 +57,40 @@ type Shard struct {
 	Stopped Stop `json:"stopped,omitzero"`
 	// StockEnd is how far a stock worker had applied the shard: Txn holds the end of its last event.
 	StockEnd binlog.Point `json:"stock-end,omitzero"`
+
+	// Target is where the shard is routed to, for the task's other sources to see.
+	Target schema.Name `json:"target,omitzero"`
+	// Diverged is set while the target's rows may differ from the shard's.
+	Diverged *Divergence `json:"diverged,omitempty"`
+	// Vacated is set while the table is gone upstream, but a copy of it may be about to take its name.
+	Vacated *Vacancy `json:"vacated,omitempty"`
+	// Shared is set once the table has left rows in a target that another table writes to without a lock.
+	Shared bool `json:"shared,omitempty"`
+	// Leftover is set if the target was kept at a DROP that may or may not have been of this table.
+	Leftover bool `json:"leftover,omitempty"`
+}
+
+// Divergence is why, and from where on, a target may differ from a shard.
+type Divergence struct {
+	Reason   string    `json:"reason"`
+	Position string    `json:"position"`
+	Since    time.Time `json:"since"`
+}
+
+// Vacancy is a DROP or RENAME that the target has not followed yet.
+type Vacancy struct {
+	// Table is the schema that the table had.
+	Table    *schema.Table `json:"table"`
+	Position string        `json:"position"`
+	// Renamed is the table's new name, or nil if it was dropped.
+	Renamed *schema.Name `json:"renamed,omitempty"`
+	// Keep is set if the target is not to follow in any case.
+	Keep bool `json:"keep,omitempty"`
+}
+
+// Union returns the points that are in either list, sorted.
+func Union(a, b []binlog.Point) []binlog.Point {
+	return slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(a, b)), binlog.Point.Compare))
 }
 
 // Stop is where and when a shard was stopped.

@@ -32,18 +32,21 @@ func (t Tables) stock() schema.Name {
 	return schema.Name{Schema: t.MetaSchema, Table: t.Task + "_syncer_checkpoint"}
 }
 
-// StockGlobal writes stock's global row: where a stock worker would start reading.
-func (u *Update) StockGlobal(lower binlog.Location) { u.putStock(schema.Name{}, lower, "'null'") }
-
-// StockShard writes a shard's row in stock's table: all before the location is applied.
-func (u *Update) StockShard(name schema.Name, applied binlog.Location, table *schema.Table) {
-	u.putStock(name, applied, schema.Literal(string(table.TableInfo(name.Table))))
+func (t Tables) stockRows(stock *Stock) []string {
+	if stock == nil {
+		return nil
+	}
+	rows := []string{t.stockRow(schema.Name{}, stock.Global, "'null'")}
+	for name, shard := range stock.Shards {
+		rows = append(rows, t.stockRow(name, shard.At, schema.Literal(string(shard.Table.TableInfo(name.Table)))))
+	}
+	return rows
 }
 
-func (u *Update) putStock(name schema.Name, at binlog.Location, tableInfo string) {
-	u.stockRows = append(u.stockRows, fmt.Sprintf("(%s,%s,%s,%s,%d,%s,'',0,'',%s,%t)",
-		schema.Literal(u.tables.Source), schema.Literal(name.Schema), schema.Literal(name.Table),
-		schema.Literal(at.File), stockOffset(at), schema.Literal(at.GTID()), tableInfo, name.Schema == ""))
+func (t Tables) stockRow(name schema.Name, at binlog.Location, tableInfo string) string {
+	return fmt.Sprintf("(%s,%s,%s,%s,%d,%s,'',0,'',%s,%t)",
+		schema.Literal(t.Source), schema.Literal(name.Schema), schema.Literal(name.Table),
+		schema.Literal(at.File), stockOffset(at), schema.Literal(at.GTID()), tableInfo, name.Schema == "")
 }
 
 // stockOffset returns a location's offset as stock's table holds it. One that its column cannot

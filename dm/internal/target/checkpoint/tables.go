@@ -14,9 +14,6 @@ import (
 // Format is the version of the rows in the state table.
 const Format = 1
 
-// statementBytes bounds one INSERT, well below any max_allowed_packet in use.
-const statementBytes = 512 << 10
-
 // Tables names the checkpoint of one task on one source.
 type Tables struct {
 	MetaSchema, Task, Source string
@@ -81,6 +78,22 @@ func (t Tables) Read(ctx context.Context, db *dbconn.TargetDB) (*State, error) {
 	return state, nil
 }
 
+// Shares reports whether another source of the task has, or has had, a shard that goes to a target table.
+func (t Tables) Shares(ctx context.Context, db *dbconn.TargetDB, target schema.Name, foldCase bool) (bool, error) {
+	name, err := json.Marshal(target)
+	if err != nil {
+		return false, err
+	}
+	sought, state := `"target":`+string(name), "state"
+	if foldCase {
+		sought, state = strings.ToLower(sought), "CAST(LOWER(CONVERT(state USING utf8mb4)) AS BINARY)"
+	}
+	var shared bool
+	err = db.QueryRowContext(ctx, fmt.Sprintf("SELECT EXISTS (SELECT 1 FROM %s WHERE source <> %s AND LOCATE(X'%x', %s) > 0)",
+		t.state(), schema.Literal(t.Source), sought, state)).Scan(&shared)
+	return shared, err
+}
+
 // Interned makes equal schemas one, so that memory grows with distinct schemas and not with shards.
 type Interned map[string]*schema.Table
 
@@ -94,64 +107,4 @@ func (i Interned) Of(table *schema.Table) *schema.Table {
 		i[hash] = table
 	}
 	return i[hash]
-}
-
-// Update collects the statements of one checkpoint.
-type Update struct {
-	tables          Tables
-	deletes         []string
-	ours, stockRows []string
-}
-
-// NewUpdate starts a checkpoint.
-func (t Tables) NewUpdate() *Update { return &Update{tables: t} }
-
-// Clear first deletes all of the source's rows from our table, and with stockToo from stock's.
-func (u *Update) Clear(stockToo bool) {
-	source := schema.Literal(u.tables.Source)
-	u.deletes = append(u.deletes, "DELETE FROM "+u.tables.state().String()+" WHERE source = "+source)
-	if stockToo {
-		u.deletes = append(u.deletes, "DELETE FROM "+u.tables.stock().String()+" WHERE id = "+source)
-	}
-}
-
-// Source stores the source's state.
-func (u *Update) Source(source Source) { u.put(schema.Name{}, source) }
-
-// Shard stores a shard's state.
-func (u *Update) Shard(name schema.Name, shard Shard) { u.put(name, shard) }
-
-// Delete removes a shard from both tables.
-func (u *Update) Delete(name schema.Name) {
-	source, database, table := schema.Literal(u.tables.Source), schema.Literal(name.Schema), schema.Literal(name.Table)
-	u.deletes = append(u.deletes,
-		fmt.Sprintf("DELETE FROM %s WHERE source = %s AND up_schema = %s AND up_table = %s", u.tables.state(), source, database, table),
-		fmt.Sprintf("DELETE FROM %s WHERE id = %s AND cp_schema = %s AND cp_table = %s", u.tables.stock(), source, database, table))
-}
-
-func (u *Update) put(name schema.Name, state any) {
-	text, err := json.Marshal(state)
-	if err != nil {
-		panic(err) // The state holds nothing that JSON cannot.
-	}
-	u.ours = append(u.ours, fmt.Sprintf("(%s,%s,%s,%d,%s)", schema.Literal(u.tables.Source),
-		schema.Literal(name.Schema), schema.Literal(name.Table), Format, schema.Literal(string(text))))
-}
-
-// Statements returns the SQL of the checkpoint, to be run in one transaction.
-func (u *Update) Statements() []string {
-	statements := batched(u.deletes, "REPLACE INTO "+u.tables.state().String()+" VALUES ", u.ours, "")
-	return batched(statements, "INSERT INTO "+u.tables.stock().String()+stockInsert, u.stockRows, stockUpsert)
-}
-
-func batched(statements []string, head string, rows []string, tail string) []string {
-	for len(rows) > 0 {
-		count, size := 0, 0
-		for count < len(rows) && size < statementBytes {
-			size += len(rows[count])
-			count++
-		}
-		statements, rows = append(statements, head+strings.Join(rows[:count], ",")+tail), rows[count:]
-	}
-	return statements
 }

@@ -1,0 +1,147 @@
+package flow
+
+import (
+	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+	"github.com/shardmerge/dm/dm/internal/target/journal"
+)
+
+// A target table is dropped, truncated or renamed only when it is certain to be the upstream's table
+// and nothing else's, and that the upstream has lost it.
+
+// shared reports whether the shard's target holds, or has held, another table's rows.
+func (t turn) shared() (bool, error) {
+	f, s := t.f, t.s
+	if shared, err := t.sharedInLock(); err != nil || shared || s.Shared {
+		return true, err
+	}
+	// A lock knows neither of routes without a shard mode, nor of names that differ in case.
+	for _, other := range f.shards.byName {
+		if other != s && (other.Table != nil || other.Shared) && f.sameOnTarget(other.target, s.target) {
+			return true, nil
+		}
+	}
+	if f.inLocks() {
+		return false, nil
+	}
+	found, err := f.facts.look(Look{Subject: TargetShared, Name: s.target})
+	return found.Exists, err
+}
+
+// destroy runs statements on the shard's target, unless that is absent or shared. It reports
+// whether the target is rid of the shard's rows.
+func (t turn) destroy(step string, statements ...journal.Statement) (bool, error) {
+	shared, err := t.shared()
+	if err != nil {
+		return false, err
+	}
+	if shared {
+		t.note(Info, "a shard's rows stay in the merged table", "despite "+step)
+		t.s.Shared = t.s.Shared || !t.s.merged
+		return false, nil
+	}
+	if actual, err := t.f.facts.targetNow(t.s.target); err != nil || actual == nil {
+		return err == nil, err
+	}
+	err = t.execute(step, statements...)
+	return err == nil, err
+}
+
+func (t turn) empty(verb string) (bool, error) {
+	return t.destroy(verb, touching([]string{verb + " " + t.s.target.String()}, t.s.target)...)
+}
+
+func (t turn) move(to schema.Name) (bool, error) {
+	return t.destroy("rename", createDatabaseOf(to),
+		journal.Statement{SQL: "RENAME TABLE " + t.s.target.String() + " TO " + to.String(), Touches: []schema.Name{t.s.target, to}})
+}
+
+func (t turn) truncate() error {
+	if t.f.filtered(t.s.name, t.st) {
+		return nil
+	}
+	emptied, err := t.empty("TRUNCATE TABLE")
+	if err != nil {
+		return err
+	}
+	if emptied {
+		t.s.Diverged = nil
+	}
+	t.pass(t.s.Table)
+	return nil
+}
+
+// drop follows a DROP TABLE or, for one of its tables, a DROP DATABASE.
+func (t turn) drop(passOn bool) error {
+	s, st := t.s, t.st
+	// MySQL logs DROP TABLE IF EXISTS also for a table that it does not have.
+	certain := s.Table != nil || s.Vacated != nil || !st.IfExists
+	if st.failed() {
+		after := st.cursor
+		after.Next.Event++
+		found, err := t.f.facts.look(Look{Subject: SourceTable, Name: s.name, At: after})
+		if isWait(err) || found.Exists {
+			return waitOnly(err)
+		}
+		certain = certain && found.Absent
+	}
+	switch {
+	case st.Kind == ddl.DropTable && s.Table != nil && awaitsSwap(t.f.Settings, s.name, s.Ghosts):
+		t.vacate(checkpoint.Vacancy{Keep: !passOn})
+		return nil
+	case !passOn:
+	case certain:
+		if _, err := t.empty("DROP TABLE"); err != nil {
+			return err
+		}
+		s.Leftover = false
+	case !s.merged:
+		if err := t.spare(); err != nil {
+			return err
+		}
+	}
+	t.remove()
+	return nil
+}
+
+// spare leaves a target that may be no upstream table's. A table that is created on its rows is diverged.
+func (t turn) spare() error {
+	actual, err := t.f.facts.targetNow(t.s.target)
+	if err == nil && actual != nil {
+		t.note(Warning, "keeping a target table that the upstream may not have had, or may still have", t.s.target.String())
+		t.s.Leftover = true
+	}
+	return err
+}
+
+func (t turn) remove() {
+	t.s.columns, t.s.Ghosts, t.s.Vacated, t.s.Diverged = nil, nil, nil, nil
+	t.pass(nil)
+}
+
+// vacate takes the shard out of its lock, but leaves its target for the copy that is about to take its name.
+func (t turn) vacate(vacancy checkpoint.Vacancy) {
+	vacancy.Table, vacancy.Position = t.s.Table, t.st.at
+	t.s.Vacated, t.s.columns = &vacancy, nil
+	t.pass(nil)
+}
+
+// endVacancy does to the target what was put off, now that no copy will take the table's place.
+func (t turn) endVacancy() (err error) {
+	switch vacancy := t.s.Vacated; {
+	case vacancy == nil:
+		return nil
+	case vacancy.Keep:
+	case vacancy.Renamed != nil:
+		_, err = t.move(t.f.route(*vacancy.Renamed))
+	default:
+		_, err = t.empty("DROP TABLE")
+	}
+	if err == nil {
+		t.s.Diverged, t.s.Vacated = nil, nil
+		t.st.at += "+end"
+		t.pass(nil)
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package flow
+
+import (
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/apply"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+)
+
+// The bounds of a round. With one being written and one gathered, they bound the memory for rows.
+const (
+	roundChanges = 8000
+	roundBytes   = 4 << 20
+)
+
+// rounds gathers changes while the last round is being written. So a round is one row when the
+// source is quiet, and large when the target is the bottleneck.
+type rounds struct {
+	out    *outbox
+	shards *shardSet
+	facts  *facts
+
+	// writing is empty unless a round is being written.
+	pending, writing round
+	// written holds the shards that have had rows written since the last checkpoint.
+	written set
+	// markBytes is the size of the marks stored since then.
+	markBytes int
+	rows      int64
+}
+
+type round struct {
+	changes []apply.Change
+	origins []*origin
+	bytes   int
+}
+
+// origin is the row event that a change comes from.
+type origin struct {
+	shard *shard
+	// actual is the target table as it was known then.
+	actual *schema.Table
+	txn    binlog.Location
+	start  uint64
+	time   uint32
+}
+
+func (o *origin) place(at binlog.Point) place {
+	return place{cursor: checkpoint.Cursor{From: o.txn, Next: at}, at: position(o.txn.File, o.start), time: o.time}
+}
+
+func (r *rounds) add(change apply.Change, from *origin) {
+	r.pending.changes, r.pending.origins = append(r.pending.changes, change), append(r.pending.origins, from)
+	from.shard.unapplied++
+}
+
+func (r *rounds) full() bool {
+	return len(r.pending.changes) >= roundChanges || r.pending.bytes >= roundBytes
+}
+
+func (r *rounds) drained() bool { return len(r.pending.changes)+len(r.writing.changes) == 0 }
+
+// launch starts writing what has been gathered, unless a round is being written.
+func (r *rounds) launch() {
+	switch {
+	case len(r.pending.changes) == 0:
+		r.pending.bytes = 0
+	case len(r.writing.changes) == 0:
+		r.shards.launched = r.shards.flowingFloor()
+		r.writing, r.pending = r.pending, round{}
+		r.out.emit(Write{Changes: r.writing.changes})
+	}
+}
+
+// settle waits until the shard's rows that have been read are written.
+func (r *rounds) settle(s *shard) error {
+	if s.unapplied == 0 {
+		return nil
+	}
+	r.launch()
+	return errWait
+}
+
+func (r *rounds) land(in Landed) {
+	done := r.writing
+	r.writing, r.markBytes, r.shards.applied = round{}, in.MarkBytes, r.shards.launched
+	var last *shard
+	for _, from := range done.origins {
+		from.shard.unapplied--
+		if from.shard != last {
+			last = from.shard
+			r.written[last] = struct{}{}
+		}
+	}
+	r.rows += int64(len(done.changes))
+	for _, failure := range in.Failures {
+		from := done.origins[failure.Index]
+		for _, other := range done.origins[failure.Index:] {
+			if other.shard == from.shard {
+				r.rows--
+			}
+		}
+		r.rows += int64(len(failure.Applied))
+		r.setBack(failure, from, done.changes[failure.Index].At, in.Targets)
+	}
+}
+
+// setBack returns a shard, whatever its state, to the row that the target did not take.
+func (r *rounds) setBack(failure apply.Failure, from *origin, at binlog.Point, targets map[schema.Name]*schema.Table) {
+	s := from.shard
+	s.Applied = checkpoint.Union(s.Applied, failure.Applied)
+	kept := 0
+	for i, other := range r.pending.origins {
+		if other.shard != s {
+			r.pending.changes[kept], r.pending.origins[kept] = r.pending.changes[i], other
+			kept++
+		}
+	}
+	r.pending.changes, r.pending.origins, s.unapplied = r.pending.changes[:kept], r.pending.origins[:kept], 0
+	if failure.Unfinished {
+		// The lane serves it from here, so that the other tables do not queue behind its rows.
+		r.shards.rewind(s, from.place(at).cursor)
+		s.slow = true
+		return
+	}
+	r.facts.changed(s.target)
+	// Another worker's DDL may have changed the target since it was read.
+	if actual, read := targets[s.name]; read && r.shards.shapes.Of(actual) != from.actual {
+		r.shards.rewind(s, from.place(at).cursor)
+		return
+	}
+	r.shards.block(s, stop{place: from.place(at)}, failure.Err)
+	s.Stopped.OneRow = true
+}

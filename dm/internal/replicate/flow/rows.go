@@ -1,0 +1,140 @@
+package flow
+
+import (
+	"slices"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/config/rowfilter"
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/apply"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+)
+
+// writer is what the rows of one schema of a shard need on their way to one schema of the target.
+type writer struct {
+	plan    *apply.Plan
+	actual  *schema.Table
+	filter  *rowfilter.Filter
+	ignores [3]bool
+}
+
+func (f *Flow) onRows(o *occasion) error {
+	t := f.shards
+	s := t.byName[o.Rows.Table]
+	if s == nil && o.reader == t.head {
+		s = t.get(o.Rows.Table)
+	}
+	// A shard may have stopped at a row within the event.
+	last := o.Point
+	last.Row = ^uint32(0)
+	if s == nil || s.stop() != nil || !t.sees(o.reader, s, last) || s.appliedByStock(&o.Event) {
+		return nil
+	}
+	o.worked = true
+	o.reader.enter(cursorAt(&o.Event, 0))
+	r := rowEvent{f: f, o: o, s: s}
+	if scan := s.scan(); scan != nil && o.Point.Before(scan.from.Next) {
+		r.row = scan.from.Next.Row
+	}
+	if t.frozen() && !o.Point.Before(s.until) {
+		t.pause(s, placeOf(&o.Event, r.row))
+		return nil
+	}
+	return f.guard(s, r.stop, r.take)
+}
+
+// rowEvent is a shard's way through a row event.
+type rowEvent struct {
+	f *Flow
+	o *occasion
+	s *shard
+	// row is the first of the event's rows that has not been dealt with.
+	row uint32
+}
+
+func (r *rowEvent) stop() stop {
+	at := stop{place: placeOf(&r.o.Event, r.row)}
+	at.repair, _ = r.f.saver.repairAt(&r.o.Event)
+	return at
+}
+
+func (r *rowEvent) take() error {
+	f, s, event := r.f, r.s, &r.o.Event
+	if repair, ok := f.saver.repairAt(event); ok {
+		if err := r.repair(repair); err != nil || repair.Kind != checkpoint.Inject {
+			return err
+		}
+	}
+	if s.Table == nil {
+		if err := (turn{f, s, statement{place: placeOf(event, 0), occasion: r.o}}).adopt(); err != nil {
+			return err
+		}
+	}
+	// The lock keeps a shard only while the checkpoint lists it.
+	if s.newborn {
+		return f.saver.wait()
+	}
+	w, err := r.writer()
+	if err != nil || w.ignores[event.Rows.Kind] {
+		return err
+	}
+	changes, err := f.Decode(event.Rows, s.Table)
+	if err != nil {
+		return err
+	}
+	safe := f.Subtask.SafeMode || event.Point.Before(f.saver.source.SafeUntil)
+	from := &origin{shard: s, actual: w.actual, txn: event.Txn, start: event.Start, time: event.Time}
+	f.rounds.pending.bytes += event.Rows.Size()
+	for at := event.Point; int(r.row) < len(changes); r.row++ {
+		if at.Row = r.row; s.has(at) {
+			continue
+		}
+		skip, err := w.filter.Skips(changes[r.row])
+		if err != nil {
+			return err
+		}
+		if !skip {
+			f.rounds.add(apply.Change{Plan: w.plan, At: at, Change: changes[r.row], Safe: safe}, from)
+		}
+	}
+	return nil
+}
+
+// repair runs the ALTERs that an operator has put before or in place of the event.
+func (r *rowEvent) repair(repair checkpoint.Repair) error {
+	f, s := r.f, r.s
+	st := statement{place: placeOf(&r.o.Event, 0).repaired(repair), occasion: r.o}
+	if len(repair.SQL) == 0 || s.Passed == st.at {
+		return nil
+	}
+	alters, err := parseRepair(repair.SQL, f.MariaDB)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(alters, func(one ddl.Statement) bool { return one.Kind != ddl.AlterTable || f.Fold(one.Table) != s.name }) {
+		return dmerr.BadRequest.New("only ALTER TABLE %s can be put at a row event of that table", s.name).Fix("Take it back with `binlog revert`.")
+	}
+	if err := f.rounds.settle(s); err != nil {
+		return err
+	}
+	return turn{f, s, st}.alter(alters...)
+}
+
+func (r *rowEvent) writer() (*writer, error) {
+	f, s := r.f, r.s
+	actual, err := f.facts.target(s.target)
+	if err != nil || s.writer != nil && s.writer.actual == actual {
+		return s.writer, err
+	}
+	w := &writer{actual: actual, plan: apply.NewPlan(apply.Table{Shard: s.name, Target: s.target, Source: s.Table, Actual: actual, Columns: s.columns})}
+	if w.filter, err = rowfilter.New(f.Subtask, s.name, s.Table); err != nil {
+		return nil, err
+	}
+	for _, kind := range []binlog.Kind{binlog.Insert, binlog.Update, binlog.Delete} {
+		w.ignores[kind] = f.Rules.Ignores(s.name, []string{kind.String()}, "")
+	}
+	s.writer = w
+	return w, nil
+}

@@ -1,0 +1,120 @@
+package syncer
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+)
+
+// step gives the Flow an input, and begins what it asks for.
+func (r *run) step(input flow.Input) {
+	for _, effect := range r.flow.Step(input) {
+		switch e := effect.(type) {
+		case flow.Open:
+			r.openStream(e)
+		case flow.CloseLane:
+			r.streams[flow.Lane].cancel()
+			r.streams[flow.Lane] = stream{}
+		case flow.Write:
+			r.aside(func() outcome { return r.write(e) }, r.broken)
+		case flow.Save:
+			r.save(e)
+		case flow.Look:
+			r.aside(func() outcome { return ready(r.looks.look(r.ctx, e)) }, func(err error) outcome { return ready(flow.Found{Err: err}, nil) })
+		case flow.Enrol:
+			r.locks.enrol(e.Shards)
+		case flow.List:
+			r.locks.list(e.Shards)
+		case flow.Ask:
+			r.locks.ask(e)
+		case flow.Execute:
+			r.ddl.start(e)
+		case flow.Cancel:
+			r.ddl.cancel(e.Job)
+		case flow.Forget:
+			r.ddl.forget(e.IDs)
+		case flow.Note:
+			note(r.log, e)
+		case flow.Reply:
+			// Whoever gets the reply must find the change in the status.
+			r.publish()
+			r.replies.send(e)
+		case flow.Done:
+			r.done = true
+		}
+	}
+}
+
+func (r *run) openStream(e flow.Open) {
+	ctx, cancel := context.WithCancel(r.ctx)
+	r.streams[e.Stream] = stream{cancel: cancel}
+	r.aside(func() outcome {
+		open, err := r.Upstream.Open(ctx, e.From, r.settings.Replicates)
+		return func() (flow.Input, error) {
+			switch {
+			case ctx.Err() != nil:
+				return nil, nil
+			case err != nil:
+				return streamFailed(e.Stream, err)
+			}
+			r.streams[e.Stream].open = open
+			return nil, nil
+		}
+	}, fatal)
+}
+
+// streamFailed tells a binlog that is gone under the lane, which concerns only its shards, from all else.
+func streamFailed(which flow.Stream, err error) (flow.Input, error) {
+	if which == flow.Lane && !dbconn.Transient(err) && dmerr.Binlog.Has(err) {
+		return flow.LaneLost{Err: err}, nil
+	}
+	return nil, err
+}
+
+func (r *run) write(e flow.Write) outcome {
+	failures, err := r.applier.Apply(r.writing, e.Changes)
+	if err != nil {
+		return r.broken(err)
+	}
+	landed := flow.Landed{Failures: failures, Targets: map[schema.Name]*schema.Table{}, MarkBytes: r.applier.MarkBytes()}
+	for _, failure := range failures {
+		if failure.Unfinished {
+			continue
+		}
+		if actual, err := r.looks.targetOf(r.writing, failure.Shard); err == nil {
+			landed.Targets[failure.Shard] = actual
+		}
+	}
+	return ready(landed, nil)
+}
+
+func (r *run) save(e flow.Save) {
+	statements := r.syncer.tables.Statements(e.Changes)
+	r.aside(func() outcome {
+		if err := r.applier.Commit(r.writing, statements); err != nil {
+			return r.broken(err)
+		}
+		return ready(flow.Saved{}, nil)
+	}, r.broken)
+}
+
+func note(log *zap.Logger, e flow.Note) {
+	var fields []zap.Field
+	if e.Table != (schema.Name{}) {
+		fields = append(fields, zap.Stringer("shard", e.Table))
+	}
+	if e.At != "" {
+		fields = append(fields, zap.String("at", e.At))
+	}
+	if e.Detail != "" {
+		fields = append(fields, zap.String("detail", e.Detail))
+	}
+	level := [...]zapcore.Level{flow.Info: zap.InfoLevel, flow.Warning: zap.WarnLevel, flow.Trouble: zap.ErrorLevel}[e.Level]
+	log.Log(level, e.Message, fields...)
+}

@@ -1,0 +1,92 @@
+package syncer
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
+	"github.com/shardmerge/dm/dm/internal/source/recall"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+)
+
+// looker answers a Flow's questions about the two databases.
+type looker struct {
+	Links
+	tables   checkpoint.Tables
+	foldCase bool
+	recaller *recall.Recaller
+}
+
+func newLooker(links Links, tables checkpoint.Tables, settings *flow.Settings) *looker {
+	l := &looker{Links: links, tables: tables, foldCase: settings.TargetFolds}
+	l.recaller = &recall.Recaller{Upstream: links.Upstream, Target: l.targetOf, Fold: settings.Fold}
+	return l
+}
+
+func (l *looker) targetOf(ctx context.Context, shard schema.Name) (*schema.Table, error) {
+	target, err := l.Rules.Route(shard)
+	if err != nil {
+		return nil, err
+	}
+	return dbconn.ReadTable(ctx, l.Target, target)
+}
+
+// look fails with an error that may pass. Any other is the answer, and concerns only the table that asked.
+func (l *looker) look(ctx context.Context, look flow.Look) (flow.Input, error) {
+	found, err := l.find(ctx, look)
+	if err != nil {
+		if found.Err = fmt.Errorf("reading about %s: %w", look.Name, err); dbconn.Transient(err) || ctx.Err() != nil {
+			return nil, found.Err
+		}
+	}
+	return found, nil
+}
+
+func (l *looker) find(ctx context.Context, look flow.Look) (found flow.Found, err error) {
+	switch name := look.Name; look.Subject {
+	case flow.TargetTable:
+		found.Table, err = dbconn.ReadTable(ctx, l.Target, name)
+	case flow.TargetRows:
+		if _, found.Exists, err = dbconn.ShowCreate(ctx, l.Target, name); found.Exists {
+			err = l.Target.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM "+name.String()+")").Scan(&found.Exists)
+		}
+	case flow.TargetDatabase:
+		if _, found.Exists, err = dbconn.ShowCreate(ctx, l.Target, name); found.Exists {
+			found.Names, err = l.tablesIn(ctx, name)
+		}
+	case flow.TargetShared:
+		found.Exists, err = l.tables.Shares(ctx, l.Target, name, l.foldCase)
+	case flow.SourceCollation:
+		err = l.Upstream.DB.QueryRowContext(ctx,
+			"SELECT default_collation_name FROM information_schema.schemata WHERE schema_name = ?", name.Schema).Scan(&found.Collation)
+		if errors.Is(err, sql.ErrNoRows) {
+			err = nil
+		}
+	case flow.SourceTable:
+		findings, err := l.recaller.Tables(ctx, look.At.From, look.At.Next, name)
+		f := findings[name]
+		return flow.Found{Table: f.Table, Exists: f.Exists, Absent: f.Absent, Err: f.Doubt}, err
+	}
+	return found, err
+}
+
+// tablesIn lists a database of the target, with its views.
+func (l *looker) tablesIn(ctx context.Context, database schema.Name) ([]schema.Name, error) {
+	rows, err := l.Target.QueryContext(ctx, "SHOW TABLES FROM "+database.String())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	var names []schema.Name
+	for rows.Next() {
+		if err := rows.Scan(&database.Table); err != nil {
+			return nil, err
+		}
+		names = append(names, database)
+	}
+	return names, rows.Err()
+}
