@@ -18,6 +18,14 @@ groups:
           summary: "{{ $value }} shards of task {{ $labels.task }} on source {{ $labels.source }} wait for a repair"
           action: "dmctl query-status {{ $labels.task }}"
 
+      - alert: DMTableDiverged
+        expr: dm_worker_diverged_tables > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A table of task {{ $labels.task }} may differ from its shard on source {{ $labels.source }}"
+          action: "dmctl query-status {{ $labels.task }}"
+
       - alert: DMLagging
         expr: dm_worker_lag_seconds > 300 unless dm_worker_held_shards > 0
         for: 10m
