@@ -33,7 +33,7 @@ const (
 // repeatable lists the methods that can be run again when the leader changes under them.
 var repeatable = []string{
 	"QueryStatus", "ShowDDLLocks", "RegisterWorker", "ListMember", "CheckTask", "GetCfg", "GetSubTaskCfg",
-	"ExplainDDLLock", "DDLLockHistory", "CheckDDL",
+	"ExplainDDLLock", "DDLLockHistory", "CheckDDL", "WaitTask",
 }
 
 var (

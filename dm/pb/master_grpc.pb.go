@@ -41,6 +41,8 @@ const (
 	Master_ExplainDDLLock_FullMethodName = "/pb.Master/ExplainDDLLock"
 	Master_DDLLockHistory_FullMethodName = "/pb.Master/DDLLockHistory"
 	Master_CheckDDL_FullMethodName       = "/pb.Master/CheckDDL"
+	Master_ReviseTask_FullMethodName     = "/pb.Master/ReviseTask"
+	Master_WaitTask_FullMethodName       = "/pb.Master/WaitTask"
 	Master_VerifyTask_FullMethodName     = "/pb.Master/VerifyTask"
 )
 
@@ -69,6 +71,9 @@ type MasterClient interface {
 	ExplainDDLLock(ctx context.Context, in *LockReportRequest, opts ...grpc.CallOption) (*LockReportResponse, error)
 	DDLLockHistory(ctx context.Context, in *LockReportRequest, opts ...grpc.CallOption) (*DDLLockHistoryResponse, error)
 	CheckDDL(ctx context.Context, in *CheckDDLRequest, opts ...grpc.CallOption) (*CheckDDLResponse, error)
+	// update-task. Stock has an UpdateTask, which would take a dry run for a real one.
+	ReviseTask(ctx context.Context, in *ReviseTaskRequest, opts ...grpc.CallOption) (*ReviseTaskResponse, error)
+	WaitTask(ctx context.Context, in *WaitTaskRequest, opts ...grpc.CallOption) (*WaitTaskResponse, error)
 	VerifyTask(ctx context.Context, in *VerifyTaskRequest, opts ...grpc.CallOption) (Master_VerifyTaskClient, error)
 }
 
@@ -251,6 +256,24 @@ func (c *masterClient) CheckDDL(ctx context.Context, in *CheckDDLRequest, opts .
 	return out, nil
 }
 
+func (c *masterClient) ReviseTask(ctx context.Context, in *ReviseTaskRequest, opts ...grpc.CallOption) (*ReviseTaskResponse, error) {
+	out := new(ReviseTaskResponse)
+	err := c.cc.Invoke(ctx, Master_ReviseTask_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) WaitTask(ctx context.Context, in *WaitTaskRequest, opts ...grpc.CallOption) (*WaitTaskResponse, error) {
+	out := new(WaitTaskResponse)
+	err := c.cc.Invoke(ctx, Master_WaitTask_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *masterClient) VerifyTask(ctx context.Context, in *VerifyTaskRequest, opts ...grpc.CallOption) (Master_VerifyTaskClient, error) {
 	stream, err := c.cc.NewStream(ctx, &Master_ServiceDesc.Streams[0], Master_VerifyTask_FullMethodName, opts...)
 	if err != nil {
@@ -308,6 +331,9 @@ type MasterServer interface {
 	ExplainDDLLock(context.Context, *LockReportRequest) (*LockReportResponse, error)
 	DDLLockHistory(context.Context, *LockReportRequest) (*DDLLockHistoryResponse, error)
 	CheckDDL(context.Context, *CheckDDLRequest) (*CheckDDLResponse, error)
+	// update-task. Stock has an UpdateTask, which would take a dry run for a real one.
+	ReviseTask(context.Context, *ReviseTaskRequest) (*ReviseTaskResponse, error)
+	WaitTask(context.Context, *WaitTaskRequest) (*WaitTaskResponse, error)
 	VerifyTask(*VerifyTaskRequest, Master_VerifyTaskServer) error
 	mustEmbedUnimplementedMasterServer()
 }
@@ -372,6 +398,12 @@ func (UnimplementedMasterServer) DDLLockHistory(context.Context, *LockReportRequ
 }
 func (UnimplementedMasterServer) CheckDDL(context.Context, *CheckDDLRequest) (*CheckDDLResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method CheckDDL not implemented")
+}
+func (UnimplementedMasterServer) ReviseTask(context.Context, *ReviseTaskRequest) (*ReviseTaskResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ReviseTask not implemented")
+}
+func (UnimplementedMasterServer) WaitTask(context.Context, *WaitTaskRequest) (*WaitTaskResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method WaitTask not implemented")
 }
 func (UnimplementedMasterServer) VerifyTask(*VerifyTaskRequest, Master_VerifyTaskServer) error {
 	return status.Errorf(codes.Unimplemented, "method VerifyTask not implemented")
@@ -731,6 +763,42 @@ func _Master_CheckDDL_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Master_ReviseTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReviseTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).ReviseTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_ReviseTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).ReviseTask(ctx, req.(*ReviseTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_WaitTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WaitTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).WaitTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_WaitTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).WaitTask(ctx, req.(*WaitTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Master_VerifyTask_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(VerifyTaskRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -834,6 +902,14 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckDDL",
 			Handler:    _Master_CheckDDL_Handler,
+		},
+		{
+			MethodName: "ReviseTask",
+			Handler:    _Master_ReviseTask_Handler,
+		},
+		{
+			MethodName: "WaitTask",
+			Handler:    _Master_WaitTask_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

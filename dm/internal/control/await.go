@@ -24,7 +24,7 @@ type change struct {
 	task    string
 	sources []string
 	// judge reads a worker's status. If the wait is not over, err is what to report should it never be.
-	judge func(status *pb.QueryStatusResponse, waited time.Duration) (over bool, err error)
+	judge func(source string, status *pb.QueryStatusResponse, waited time.Duration) (over bool, err error)
 	// overtaken returns an error if a later command has undone the change on a source.
 	overtaken func(cluster *scheduler.Cluster, source string) error
 }
@@ -75,7 +75,7 @@ func (s *Service) poll(ctx context.Context, cluster *scheduler.Cluster, c change
 		p.Text = "The change is stored, and the source's next worker will follow it. " + err.Error()
 		return p
 	}
-	p.over, p.Err = c.judge(status, time.Since(began))
+	p.over, p.Err = c.judge(source, status, time.Since(began))
 	return p
 }
 

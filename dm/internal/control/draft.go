@@ -68,16 +68,21 @@ func checkStartTime(text string, mode config.TaskMode) error {
 	return dmerr.BadRequest.New("--start-time %q is not a time", text).Fix("Write it as 2006-01-02 15:04:05, in the upstream's time zone.")
 }
 
-// complete fills in what has to be asked of the databases.
-func complete(ctx context.Context, subtask *config.Subtask, source *config.Source, target *dbconn.TargetDB, startTime string) error {
-	if target.TiDB {
-		session := map[string]string{"tidb_txn_mode": "optimistic"}
-		for name, value := range subtask.To.Session {
-			session[strings.ToLower(name)] = value
-		}
-		subtask.To.Session = session
+// completeSession adds the session variables that a stock master does.
+func completeSession(subtask *config.Subtask, target *dbconn.TargetDB) {
+	if !target.TiDB {
+		return
 	}
-	if subtask.Mode != config.ModeIncremental || subtask.Meta != nil || startTime != "" {
+	session := map[string]string{"tidb_txn_mode": "optimistic"}
+	for name, value := range subtask.To.Session {
+		session[strings.ToLower(name)] = value
+	}
+	subtask.To.Session = session
+}
+
+// completeMeta has an incremental subtask that names no position start at the source's present one.
+func completeMeta(ctx context.Context, subtask *config.Subtask, source *config.Source) error {
+	if subtask.Mode != config.ModeIncremental || subtask.Meta != nil {
 		return nil
 	}
 	db, err := dbconn.Upstream(source.From)

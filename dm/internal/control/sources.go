@@ -46,7 +46,7 @@ func (s *Service) CreateSources(ctx context.Context, files []string, worker stri
 	return s.awaitSources(ctx, revision, sources)
 }
 
-// UpdateSources replaces the settings of sources by those of some files.
+// UpdateSources replaces the settings of sources by those of some files. Their tasks go on from their checkpoints.
 func (s *Service) UpdateSources(ctx context.Context, files []string) (Stored, error) {
 	sources, err := s.readSources(files)
 	if err != nil {
@@ -58,6 +58,9 @@ func (s *Service) UpdateSources(ctx context.Context, files []string) (Stored, er
 			return Stored{}, err
 		}
 		source.ServerID = cmp.Or(source.ServerID, stored.ServerID)
+		if source.From.Password == config.Mask { // as `config source` prints it
+			source.From.Password = stored.From.Password
+		}
 		if err := s.completeSource(ctx, source); err != nil {
 			return Stored{}, err
 		}
@@ -97,11 +100,15 @@ func (s *Service) awaitSources(ctx context.Context, revision int64, sources []*c
 	return stored, err
 }
 
-func hasSource(status *pb.QueryStatusResponse, _ time.Duration) (bool, error) {
+// hasSource also waits for the source's subtasks to have taken up its settings.
+func hasSource(_ string, status *pb.QueryStatusResponse, _ time.Duration) (bool, error) {
 	if failures := status.GetSourceStatus().GetResult().GetErrors(); len(failures) > 0 {
 		return true, restore(failures[0])
 	}
-	if status.Result {
+	underWay := func(subtask *pb.SubTaskStatus) bool {
+		return subtask.Stage == pb.Stage_Resuming || subtask.Stage == pb.Stage_Pausing
+	}
+	if status.Result && !slices.ContainsFunc(status.SubTaskStatus, underWay) {
 		return true, nil
 	}
 	return false, notYet(status)

@@ -2,6 +2,8 @@ package control
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,14 +20,21 @@ const (
 	removed = pb.Stage_InvalidStage
 )
 
-// stages holds, for each stage that a subtask can be asked for, who asks and what shows it to be reached.
-var stages = map[pb.Stage]struct {
+// wantedStage says who asks for a stage, and what shows it to be reached.
+type wantedStage struct {
 	command string
 	judge   func(*pb.QueryStatusResponse, time.Duration) (bool, error)
-}{
-	pb.Stage_Running: {"`resume-task` or `start-task`", isRunning},
-	pb.Stage_Paused:  {"`pause-task`", hasPaused},
-	removed:          {"`stop-task`", hasStopped},
+}
+
+func stageOf(stage pb.Stage) wantedStage {
+	switch stage {
+	case pb.Stage_Running:
+		return wantedStage{"`resume-task` or `start-task`", isRunning}
+	case removed:
+		return wantedStage{"`stop-task`", hasStopped}
+	default:
+		return wantedStage{"`pause-task`", hasPaused}
+	}
 }
 
 // PauseTask pauses a task, which keeps its place.
@@ -57,20 +66,31 @@ func (s *Service) setStage(ctx context.Context, selection Selection, stage pb.St
 	if err != nil {
 		return nil, err
 	}
-	s.logger.Info("task changed", zap.String("by", stages[stage].command), zap.String("task", selection.Task), zap.Strings("sources", sources))
+	s.logger.Info("task changed", zap.String("by", stageOf(stage).command), zap.String("task", selection.Task), zap.Strings("sources", sources))
 	return s.awaitStage(ctx, revision, Selection{selection.Task, sources}, stage)
 }
 
 func (s *Service) awaitStage(ctx context.Context, revision int64, selection Selection, stage pb.Stage) ([]SourceResult, error) {
-	task := selection.Task
+	wanted := map[string]pb.Stage{}
+	for _, source := range selection.Sources {
+		wanted[source] = stage
+	}
+	return s.awaitStages(ctx, revision, selection.Task, wanted)
+}
+
+// awaitStages waits for a task to reach, on each of some sources, the stage that is wanted there.
+func (s *Service) awaitStages(ctx context.Context, revision int64, task string, wanted map[string]pb.Stage) ([]SourceResult, error) {
 	return s.await(ctx, change{
-		revision: revision, task: task, sources: selection.Sources, judge: stages[stage].judge,
+		revision: revision, task: task, sources: slices.Sorted(maps.Keys(wanted)),
+		judge: func(source string, status *pb.QueryStatusResponse, waited time.Duration) (bool, error) {
+			return stageOf(wanted[source]).judge(status, waited)
+		},
 		overtaken: func(cluster *scheduler.Cluster, source string) error {
 			now := cluster.Tasks[task][source]
-			if now == stage {
+			if now == wanted[source] {
 				return nil
 			}
-			return dmerr.Overtaken.New("this command was overtaken on source %q by a later %s", source, stages[now].command).
+			return dmerr.Overtaken.New("this command was overtaken on source %q by a later %s", source, stageOf(now).command).
 				Fix("See where task %q stands with `query-status`, and repeat the command if it is still wanted.", task)
 		},
 	})

@@ -83,7 +83,10 @@ func (s *Service) StartTask(ctx context.Context, request StartRequest) (started 
 	}
 	defer func() { _ = target.Close() }()
 	for _, subtask := range d.subtasks {
-		if err := complete(ctx, subtask, d.sources[subtask.SourceID], target, request.StartTime); err != nil {
+		if completeSession(subtask, target); request.StartTime != "" {
+			continue
+		}
+		if err := completeMeta(ctx, subtask, d.sources[subtask.SourceID]); err != nil {
 			return started, err
 		}
 	}

@@ -63,12 +63,15 @@ func (c *coordinator) onSubtask(kv *mvccpb.KeyValue, deleted bool) error {
 	if err != nil {
 		return store.Corrupt(string(kv.Key), err)
 	}
-	if subtask.ShardMode == config.ShardNone || subtask.Mode == config.ModeFull || c.source(name, id) != nil {
+	if subtask.ShardMode == config.ShardNone || subtask.Mode == config.ModeFull {
 		return nil
 	}
 	t := c.task(name)
 	if t.config != nil && c.loaded && !reflect.DeepEqual(t.config.To, subtask.To) {
-		return errors.New("a source of task " + name + " was started with other settings for the target")
+		return errors.New("task " + name + " has new settings for its target")
+	}
+	if t.sources[id] != nil {
+		return nil
 	}
 	if t.config == nil {
 		t.config, t.target = subtask, c.openTarget(subtask)

@@ -39,4 +39,5 @@ var (
 	RowDoesNotFit = Kind{90022, "sync-unit", "downstream", "high"}
 	Fenced        = Kind{90023, "ha", "internal", "medium"}
 	FullCopy      = Kind{90030, "load-unit", "internal", "high"}
+	NotCaughtUp   = Kind{90040, "sync-unit", "internal", "medium"}
 )

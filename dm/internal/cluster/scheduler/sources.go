@@ -35,21 +35,31 @@ func (s *Scheduler) AddSources(ctx context.Context, sources []*config.Source, wo
 	})
 }
 
-// UpdateSources replaces the configuration of sources on which no task is running.
+// UpdateSources replaces the configuration of sources. It puts their subtasks' stages again, at which
+// a worker reads the configuration anew. A stock worker does so only when it resumes a paused subtask.
 func (s *Scheduler) UpdateSources(ctx context.Context, sources []*config.Source) (int64, error) {
 	return s.change(ctx, func(c *Cluster) ([]clientv3.Op, error) {
+		ops, err := putSources(sources)
+		if err != nil {
+			return nil, err
+		}
 		for _, source := range sources {
 			id := source.SourceID
 			if !c.HasSource(id) {
 				return nil, store.NoSource(id)
 			}
-			running := slices.DeleteFunc(c.TasksOn(id), func(task string) bool { return c.Tasks[task][id] != pb.Stage_Running })
-			if len(running) > 0 {
-				return nil, dmerr.BadRequest.New("tasks %q are running on source %q", running, id).
-					Fix("Pause them with `pause-task -s %s`, update the source, then resume them.", id)
+			worker := c.WorkerOf(id)
+			for _, task := range c.TasksOn(id) {
+				switch stage := c.Tasks[task][id]; {
+				case worker == nil || worker.Native:
+					ops = append(ops, store.Stage{Expect: stage, Source: id, Task: task}.Put())
+				case stage == pb.Stage_Running:
+					return nil, dmerr.BadRequest.New("task %q is running on source %q, whose worker %q is a stock one", task, id, worker.Name).
+						Fix("Pause the source's tasks with `pause-task -s %s`, update the source, then resume them.", id)
+				}
 			}
 		}
-		return putSources(sources)
+		return ops, nil
 	})
 }
 

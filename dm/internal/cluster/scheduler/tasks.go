@@ -20,7 +20,7 @@ func (c *Cluster) CanStart(subtasks []*config.Subtask) error {
 		}
 		if _, exists := c.Tasks[task][source]; exists {
 			return dmerr.TaskExists.New("task %q exists already on source %q", task, source).
-				Fix("Continue it with `resume-task`, or run `stop-task` first; its checkpoint is kept.")
+				Fix("Change it with `update-task`, or continue it with `resume-task`.")
 		}
 		worker := c.WorkerOf(source)
 		if worker == nil {
@@ -51,7 +51,7 @@ func (s *Scheduler) StartTask(ctx context.Context, subtasks []*config.Subtask, s
 		var ops []clientv3.Op
 		for _, subtask := range subtasks {
 			task, source := subtask.Name, subtask.SourceID
-			text, err := subtask.TOML()
+			puts, err := putSubtask(subtask, pb.Stage_Running)
 			if err != nil {
 				return nil, err
 			}
@@ -59,11 +59,25 @@ func (s *Scheduler) StartTask(ctx context.Context, subtasks []*config.Subtask, s
 			if startTime != "" {
 				args = store.PutJSON(store.TaskArgsKey(source, task), store.TaskArgs{StartTime: startTime})
 			}
-			ops = append(ops, args, clientv3.OpPut(store.SubtaskKey(source, task), text),
-				store.Stage{Expect: pb.Stage_Running, Source: source, Task: task}.Put())
+			ops = append(append(ops, args), puts...)
 		}
 		return ops, nil
 	})
+}
+
+func putSubtask(subtask *config.Subtask, stage pb.Stage) ([]clientv3.Op, error) {
+	task, source := subtask.Name, subtask.SourceID
+	text, err := subtask.TOML()
+	return []clientv3.Op{clientv3.OpPut(store.SubtaskKey(source, task), text), store.Stage{Expect: stage, Source: source, Task: task}.Put()}, err
+}
+
+func deleteSubtask(source, task string) []clientv3.Op {
+	return []clientv3.Op{
+		clientv3.OpDelete(store.SubtaskKey(source, task)),
+		clientv3.OpDelete(store.StageKey(source, task)),
+		clientv3.OpDelete(store.TaskArgsKey(source, task)),
+		clientv3.OpDelete(store.Key(store.ValidatorStagePrefix, source, task)),
+	}
 }
 
 // SetStage pauses or resumes a task on the sources.
@@ -75,14 +89,7 @@ func (s *Scheduler) SetStage(ctx context.Context, task string, sources []string,
 
 // StopTask deletes a task from the sources.
 func (s *Scheduler) StopTask(ctx context.Context, task string, sources []string) (int64, error) {
-	return s.onSubtasks(ctx, task, sources, func(source string) []clientv3.Op {
-		return []clientv3.Op{
-			clientv3.OpDelete(store.SubtaskKey(source, task)),
-			clientv3.OpDelete(store.StageKey(source, task)),
-			clientv3.OpDelete(store.TaskArgsKey(source, task)),
-			clientv3.OpDelete(store.Key(store.ValidatorStagePrefix, source, task)),
-		}
-	})
+	return s.onSubtasks(ctx, task, sources, func(source string) []clientv3.Op { return deleteSubtask(source, task) })
 }
 
 func (s *Scheduler) onSubtasks(ctx context.Context, task string, named []string, each func(source string) []clientv3.Op) (int64, error) {

@@ -121,7 +121,7 @@ func Explain(kind dmerr.Kind, cfg config.DB, err error) error {
 		block, reload = "`target-database` in the task file", "`dmctl update-task <file>`"
 	}
 	switch code := Code(err); {
-	case code == 1045 || code == 1698 || code == 1130 || code == 1862 || code == 3118:
+	case refusesLogin(code):
 		return kind.Wrap(err, "%s refused the credentials of user %q", cfg.Addr(), cfg.User).
 			Fix("Correct user and password under %s and, if it is in use, run %s. Check that the account may connect from this host. "+
 				"An encrypted password needs the master's --secret-key-path; an account that requires TLS needs a security block.", block, reload)
@@ -139,6 +139,23 @@ func Explain(kind dmerr.Kind, cfg config.DB, err error) error {
 	}
 	return kind.Wrap(err, "a request to the database at %s failed", cfg.Addr()).
 		Fix("See the server's log, and check the settings under %s.", block)
+}
+
+func refusesLogin(code uint16) bool {
+	return code == 1045 || code == 1698 || code == 1130 || code == 1862 || code == 3118
+}
+
+// LoginFirst returns the refused login behind err, if there is one, and otherwise err. Any request
+// may need a new connection, and its own remedy would then mislead.
+func LoginFirst(err error) error {
+	if !refusesLogin(Code(err)) {
+		return err
+	}
+	var explained *dmerr.Error
+	for cause := err; errors.As(cause, &explained); cause = explained.Cause {
+		err = explained
+	}
+	return err
 }
 
 // isTLS goes by the text, since most handshake errors have no type.

@@ -40,7 +40,7 @@ func Upstream(cfg config.DB) (*sql.DB, error) {
 		return nil, err
 	}
 	driver.Params["sql_mode"] = "''"
-	return open(driver)
+	return open(dmerr.Upstream, cfg, driver)
 }
 
 // TargetDB is a pool of connections to the target.
@@ -63,7 +63,7 @@ func Target(ctx context.Context, cfg config.DB) (*TargetDB, error) {
 	driver.Params["sql_mode"] = quote(TargetSQLMode)
 	// Only TiDB reads the comment, and only it knows that variable.
 	driver.Params["foreign_key_checks"] = "0 /*T! , allow_auto_random_explicit_insert = 1 */"
-	db, err := open(driver)
+	db, err := open(dmerr.Target, cfg, driver)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/config"
 )
 
 // The pool keeps as many connections as parallel writers use, and lets them go when idle.
@@ -27,7 +28,9 @@ const (
 // is not seen working on runs out of time.
 type pool struct {
 	driver.Connector
-	db *sql.DB
+	db   *sql.DB
+	kind dmerr.Kind
+	cfg  config.DB
 
 	mu      sync.Mutex
 	looking bool
@@ -39,17 +42,17 @@ type pool struct {
 
 type linkKey struct{}
 
-func open(config *mysql.Config) (*sql.DB, error) {
-	config.DialFunc = func(ctx context.Context, _, addr string) (net.Conn, error) {
+func open(kind dmerr.Kind, cfg config.DB, settings *mysql.Config) (*sql.DB, error) {
+	settings.DialFunc = func(ctx context.Context, _, addr string) (net.Conn, error) {
 		l, _ := ctx.Value(linkKey{}).(*link)
 		return l, l.dial(ctx, addr)
 	}
-	connector, err := mysql.NewConnector(config)
+	connector, err := mysql.NewConnector(settings)
 	if err != nil {
-		return nil, dmerr.BadConfig.Wrap(err, "cannot use the connection settings for %s", config.Addr).
+		return nil, dmerr.BadConfig.Wrap(err, "cannot use the connection settings for %s", settings.Addr).
 			Fix("Check host and port.")
 	}
-	p := &pool{Connector: connector}
+	p := &pool{Connector: connector, kind: kind, cfg: cfg}
 	p.db = sql.OpenDB(p)
 	p.db.SetMaxIdleConns(maxIdleConns)
 	p.db.SetConnMaxIdleTime(maxIdleTime)
@@ -76,6 +79,9 @@ func (p *pool) Connect(ctx context.Context) (driver.Conn, error) {
 func (p *pool) connect(ctx context.Context) (*conn, error) {
 	c := &conn{pool: p, link: &link{}}
 	raw, err := p.Connector.Connect(context.WithValue(ctx, linkKey{}, c.link))
+	if refusesLogin(Code(err)) {
+		return nil, Explain(p.kind, p.cfg, err)
+	}
 	if err != nil {
 		return nil, c.explain(err)
 	}

@@ -99,7 +99,7 @@ func explainCall(cmd *cobra.Command, addr string, err error) error {
 		return nil
 	case codes.Unimplemented:
 		return dmerr.Unsupported.Wrap(cause, "the master at %s does not offer `%s` in this form, so it is probably a stock dm-master; nothing was changed", addr, cmd.CommandPath()).
-			Fix("Run this project's dm-master in its place. A stock one has no explain, history, check or verify-task, and no --at or --dry-run.")
+			Fix("Run this project's dm-master in its place. docs/dmctl.md lists what a stock one lacks.")
 	case codes.DeadlineExceeded:
 		return dmerr.NoLeader.New("the master at %s did not reply within --rpc-timeout", addr).Fix(uncertain)
 	case codes.Canceled:

@@ -45,6 +45,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 func (a *app) root() *cobra.Command {
 	root := group("dmctl", "Control a DM cluster",
 		a.operateSource(), a.checkTask(), a.startTask(), a.pauseTask(), a.resumeTask(), a.stopTask(),
+		a.updateTask(), a.waitTask(),
 		a.queryStatus(), a.verifyTask(), a.shardDDLLock(), a.binlog(), a.binlogSchema(),
 		a.listMember(), a.config(), a.encrypt(),
 		// The old spellings.

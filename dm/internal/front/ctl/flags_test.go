@@ -13,8 +13,9 @@ import (
 
 // examples holds, for each command, the arguments of each of its forms.
 var examples = map[string][]string{
-	"operate-source": {"create source.yaml", "stop s0", "show"},
+	"operate-source": {"create source.yaml", "update source.yaml", "stop s0", "show"},
 	"check-task":     {"task.yaml"}, "start-task": {"task.yaml"},
+	"update-task": {"task.yaml"}, "wait-task": {"shop"},
 	"pause-task": {"shop"}, "resume-task": {"shop"}, "stop-task": {"shop"},
 	"query-status": {""}, "verify-task": {"shop"},
 	"shard-ddl-lock": {""}, "show-ddl-locks": {""}, "shard-ddl-lock unlock": {"L"}, "unlock-ddl-lock": {"L"},

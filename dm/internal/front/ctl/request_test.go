@@ -19,6 +19,7 @@ const (
 )
 
 var agreeing = script{
+	"ReviseTask": &pb.ReviseTaskResponse{Result: true}, "WaitTask": &pb.WaitTaskResponse{Result: true},
 	"VerifyTask": []*pb.VerifyTaskResponse{{Result: true, Done: true}},
 	"StartTask":  &pb.StartTaskResponse{Result: true}, "CheckTask": &pb.CheckTaskResponse{Result: true},
 	"OperateTask": &pb.OperateTaskResponse{Result: true}, "QueryStatus": &pb.QueryStatusListResponse{Result: true},
@@ -39,6 +40,9 @@ func TestRequests(t *testing.T) {
 			Task: taskText, Sources: []string{"a", "b", "c"}, RemoveMeta: true, StartTime: "2024-05-01 13:00:00",
 		},
 		"check-task task.yaml -e 3":                  &pb.CheckTaskRequest{Task: taskText, ErrCnt: 3, WarnCnt: 10},
+		"update-task task.yaml --dry-run":            &pb.ReviseTaskRequest{Task: taskText, DryRun: true},
+		"wait-task task.yaml":                        &pb.WaitTaskRequest{Task: "shop", TimeoutMilliseconds: 60_000},
+		"operate-source update sources":              &pb.OperateSourceRequest{Op: pb.SourceOp_UpdateSource, Config: []string{sourceText}},
 		"pause-task task.yaml":                       &pb.OperateTaskRequest{Op: pb.TaskOp_Pause, Name: "shop"},
 		"resume-task shop -s s0":                     &pb.OperateTaskRequest{Op: pb.TaskOp_Resume, Name: "shop", Sources: s0},
 		"stop-task shop":                             &pb.OperateTaskRequest{Op: pb.TaskOp_Delete, Name: "shop"},
@@ -109,7 +113,8 @@ func TestMisuseSendsNothing(t *testing.T) {
 		"query-status --config ctl.toml":         "master-adr",
 		"query-status --master-addr nowhere":     "nowhere",
 		"shard-ddl-lock unlock L -a shrug":       "shrug",
-		"operate-source update source.yaml":      "update",
+		"operate-source update s0":               "cannot read s0",
+		"wait-task shop --timeout -1s":           "negative",
 		"operate-source create":                  "name the sources",
 		"operate-source create tls.yaml":         "absent.pem",
 		"operate-source stop s0 -w w0":           "--worker",

@@ -23,14 +23,16 @@ from:
   password: ""
 `
 
-var sourceOps = map[string]pb.SourceOp{"create": pb.SourceOp_StartSource, "stop": pb.SourceOp_StopSource, "show": pb.SourceOp_ShowSource}
+var sourceOps = map[string]pb.SourceOp{
+	"create": pb.SourceOp_StartSource, "update": pb.SourceOp_UpdateSource, "stop": pb.SourceOp_StopSource, "show": pb.SourceOp_ShowSource,
+}
 
 func (a *app) operateSource() *cobra.Command {
 	var sample bool
 	request := &pb.OperateSourceRequest{}
 	cmd := &cobra.Command{
-		Use:   "operate-source <create|stop|show> [file|source-id ...]",
-		Short: "Add, remove or list upstream servers",
+		Use:   "operate-source <create|update|stop|show> [file|source-id ...]",
+		Short: "Add, change, remove or list upstream servers",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if sample {
 				a.noEffect(cmd, "with --print-sample-config", "source", "worker")
@@ -41,12 +43,12 @@ func (a *app) operateSource() *cobra.Command {
 				return err
 			}
 			if len(args) == 0 {
-				return misuse(cmd, "say whether to create, stop or show")
+				return misuse(cmd, "say whether to create, update, stop or show")
 			}
 			request.Op = sourceOps[args[0]]
 			switch {
 			case request.Op == pb.SourceOp_InvalidSourceOp:
-				return misuse(cmd, "%q is not create, stop or show", args[0])
+				return misuse(cmd, "%q is not create, update, stop or show", args[0])
 			case request.Op != pb.SourceOp_ShowSource && len(args) == 1:
 				return misuse(cmd, "name the sources to %s", args[0])
 			}
@@ -76,7 +78,7 @@ func addSource(request *pb.OperateSourceRequest, arg string) error {
 	paths := []string{arg}
 	info, err := os.Stat(arg)
 	switch {
-	case err != nil && request.Op != pb.SourceOp_StartSource:
+	case err != nil && request.Op != pb.SourceOp_StartSource && request.Op != pb.SourceOp_UpdateSource:
 		request.SourceID = append(request.SourceID, arg)
 		return nil
 	case err == nil && info.IsDir():

@@ -141,7 +141,7 @@ func (s *subtask) run(ctx context.Context, o order) error {
 	for {
 		began := time.Now()
 		s.set(state{order: o.stage, stage: pb.Stage_Running, err: err, retried: began, since: since})
-		err = s.runOnce(ctx)
+		err = dbconn.LoginFirst(s.runOnce(ctx))
 		if ctx.Err() != nil && err != nil && !errors.Is(err, context.Canceled) {
 			s.logger.Warn("subtask did not stop cleanly; it resumes from its last saved progress", zap.Error(err))
 		}

@@ -1,0 +1,176 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/check/precheck"
+	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
+	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/pb"
+)
+
+// UpdateRequest asks for a task to be brought in line with a file.
+type UpdateRequest struct {
+	// File is the task file's text.
+	File string
+	// Sources limits the update to those sources. Without any, one that the file lacks is removed.
+	Sources []string
+	DryRun  bool
+}
+
+// Updated is the result of update-task.
+type Updated struct {
+	Started
+	Changes []*pb.TaskChange
+}
+
+// UpdateTask changes a task that exists. A subtask that changes goes on from its checkpoint at the
+// stage that it had, and the others are not touched.
+func (s *Service) UpdateTask(ctx context.Context, request UpdateRequest) (updated Updated, err error) {
+	d, err := s.draft(ctx, request.File, request.Sources, "")
+	if err != nil {
+		return updated, err
+	}
+	stored, err := s.subtasksOf(ctx, d.name)
+	if err != nil {
+		return updated, err
+	}
+	revision, err := s.revise(ctx, d, stored, len(request.Sources) > 0)
+	if err != nil {
+		return updated, err
+	}
+	cluster, err := s.scheduler.Load(ctx)
+	if err != nil {
+		return updated, err
+	}
+	if err := cluster.CanRevise(revision); err != nil {
+		return updated, err
+	}
+	// New connection settings must go in even while a source is away, so only new rules are checked.
+	if slices.ContainsFunc(revision.Put, func(subtask *config.Subtask) bool { return !sameTables(revision.Before[subtask.SourceID], subtask) }) {
+		if updated.Report, err = d.check(ctx, precheck.Options{}); err != nil {
+			return updated, err
+		}
+	}
+	if updated.Changes, err = describe(ctx, revision, d.sources); err != nil {
+		return updated, err
+	}
+	if err := checkCopies(d.subtasks[0].Mode, revision, updated.Changes); err != nil {
+		return updated, err
+	}
+	if updated.Notices = d.notices; request.DryRun || len(revision.Put)+len(revision.Remove) == 0 {
+		return updated, nil
+	}
+	at, wanted, err := s.scheduler.ReviseTask(ctx, revision)
+	if err != nil {
+		return updated, err
+	}
+	s.logger.Info("task updated", zap.String("task", d.name), zap.Strings("sources", slices.Sorted(maps.Keys(wanted))), zap.Strings("removed", revision.Remove))
+	updated.Sources, err = s.awaitStages(ctx, at, d.name, wanted)
+	return updated, err
+}
+
+// revise completes a draft as start-task would, and returns how it differs from what is stored.
+func (s *Service) revise(ctx context.Context, d *draft, stored []*config.Subtask, partial bool) (scheduler.Revision, error) {
+	revision := scheduler.Revision{Task: d.name, Before: map[string]*config.Subtask{}}
+	for _, subtask := range stored {
+		revision.Before[subtask.SourceID] = subtask
+		if d.sources[subtask.SourceID] == nil && !partial {
+			revision.Remove = append(revision.Remove, subtask.SourceID)
+		}
+	}
+	if err := checkFixedKeys(stored[0], d.subtasks[0]); err != nil {
+		return revision, err
+	}
+	for _, subtask := range d.subtasks {
+		if subtask.To.Password == config.Mask { // as `config task` prints it
+			subtask.To.Password = stored[0].To.Password
+		}
+	}
+	target, err := s.openTarget(ctx, stored[0], d.subtasks[0].To)
+	if err != nil {
+		return revision, err
+	}
+	defer func() { _ = target.Close() }()
+	for _, subtask := range d.subtasks {
+		completeSession(subtask, target)
+		before := revision.Before[subtask.SourceID]
+		if before == nil {
+			if err := completeMeta(ctx, subtask, d.sources[subtask.SourceID]); err != nil {
+				return revision, err
+			}
+			revision.Put = append(revision.Put, subtask)
+			continue
+		}
+		if subtask.Meta != nil && (before.Meta == nil || *subtask.Meta != *before.Meta) {
+			d.notices = append(d.notices, fmt.Sprintf("meta has no effect on source %q, which goes on from its checkpoint", subtask.SourceID))
+		}
+		subtask.Meta = before.Meta
+		changed := before.ChangedKeys(subtask)
+		if partial && len(d.subtasks) < len(stored) && slices.Contains(changed, config.TargetKey) {
+			return revision, dmerr.BadRequest.New("%s changes, which all sources of the task share", config.TargetKey).Fix("Leave -s out.")
+		}
+		if len(changed) > 0 {
+			revision.Put = append(revision.Put, subtask)
+		}
+	}
+	return revision, nil
+}
+
+// checkCopies refuses a change after which a target table would lack old rows that the task-mode promises.
+func checkCopies(mode config.TaskMode, revision scheduler.Revision, changes []*pb.TaskChange) error {
+	for _, change := range changes {
+		if mode != config.ModeIncremental && revision.Before[change.Source] != nil &&
+			(change.Kind == pb.TaskChange_AddTable || change.Kind == pb.TaskChange_RerouteTable) {
+			return dmerr.Unsupported.New("the old rows of %s on source %q would not be copied to %s", change.Table, change.Source, change.Target).
+				Fix("Replicate that table in a task of its own.")
+		}
+	}
+	return nil
+}
+
+// checkFixedKeys refuses a change that running subtasks cannot make one by one.
+func checkFixedKeys(before, after *config.Subtask) error {
+	const restart = "Run `stop-task`, then `start-task` with this file; the checkpoint is kept."
+	for _, key := range []struct{ name, before, after, remedy string }{
+		{"meta-schema", before.MetaSchema, after.MetaSchema, "Keep it: the task's checkpoints are there."},
+		{"task-mode", string(before.Mode), string(after.Mode), restart},
+		{"shard-mode", string(before.ShardMode), string(after.ShardMode), restart},
+	} {
+		if key.before != key.after {
+			return dmerr.BadRequest.New("%s cannot change from %q to %q on a task that exists", key.name, key.before, key.after).Fix("%s", key.remedy)
+		}
+	}
+	return nil
+}
+
+// openTarget connects with a task's new settings. At a new address, it has to find the task's progress.
+func (s *Service) openTarget(ctx context.Context, before *config.Subtask, to config.DB) (*dbconn.TargetDB, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.patience())
+	defer cancel()
+	target, err := dbconn.Target(ctx, to)
+	if err != nil || to.Addr() == before.To.Addr() {
+		return target, dbconn.Explain(dmerr.Target, to, err)
+	}
+	for _, suffix := range metaTables {
+		_, found, err := dbconn.ShowCreate(ctx, target, schema.Name{Schema: before.MetaSchema, Table: before.Name + suffix})
+		if found {
+			return target, nil
+		}
+		if err != nil {
+			_ = target.Close()
+			return nil, dbconn.Explain(dmerr.Target, to, err)
+		}
+	}
+	_ = target.Close()
+	return nil, dmerr.BadRequest.New("the database at %s has no checkpoint of task %q, so it is not the task's target", to.Addr(), before.Name).
+		Fix("Give an address of the same target. To fill another database, start a task of another name.")
+}
