@@ -8,7 +8,7 @@ RELEASE   = shardmerge-dm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' ./dm ./internal ./tests)))
 
 .PHONY: build test unit integration upstreams stock race chaos bench lint demo generate dist clean
-.PHONY: setup mysqld mysqlds pt-osc $(PROGRAMS:%=bin/%)
+.PHONY: setup previous mysqld mysqlds pt-osc $(PROGRAMS:%=bin/%)
 .NOTPARALLEL:
 
 build: $(PROGRAMS:%=bin/%) bin/tidb-server
@@ -34,13 +34,19 @@ mysqlds:
 pt-osc:
 	@scripts/setup.sh pt-online-schema-change
 
+# The previous release's programs, for the upgrade suite.
+previous:
+	@scripts/build-previous.sh
+
 test: unit integration
 
 unit:
 	go test -timeout 15m $(TESTFLAGS) ./...
 
 # Results depend on programs that `go test` does not see, so they are never cached.
+# Without the previous release the upgrade suite fails, and the others still run.
 integration: build mysqld mysqlds pt-osc
+	-scripts/build-previous.sh
 	go test -tags integration -count=1 -timeout 40m $(TESTFLAGS) $(INTEGRATION)
 
 # One task's life on every supported upstream release.

@@ -26,6 +26,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The upgrade suite builds the previous release.
       - uses: actions/setup-go@v5
         with:
           go-version: "1.26"
