@@ -157,6 +157,11 @@ func missing(status *pb.SubTaskStatus, head binlog.Location) []string {
 	for _, held := range sync.GetHeldShards() {
 		note("shard %s is held (%s)", held.Shard, held.Stage)
 	}
+	for _, table := range status.GetCopies() {
+		if table.State != "finished" {
+			note("the copy into %s is not finished (%s)", table.Target, table.State)
+		}
+	}
 	for _, table := range sync.GetDivergedTables() {
 		note("table %s is diverged: %s", schema.Name{Schema: table.Database, Table: table.Table}, table.Reason)
 	}

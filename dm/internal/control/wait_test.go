@@ -22,6 +22,7 @@ func TestWhatIsMissing(t *testing.T) {
 		"at the goal, with more written since": {func(*pb.SubTaskStatus, *pb.SyncStatus) {}, ""},
 		"in a file with a longer number":       {func(_ *pb.SubTaskStatus, s *pb.SyncStatus) { s.SyncerPosition = at("b.1000000", 4) }, ""},
 		"paused by the operator afterwards":    {func(s *pb.SubTaskStatus, _ *pb.SyncStatus) { s.Stage = pb.Stage_Paused }, ""},
+		"resynced earlier":                     {func(s *pb.SubTaskStatus, _ *pb.SyncStatus) { s.Copies = []*pb.TableCopy{{State: "finished"}} }, ""},
 		"short, but synced as stock says it":   {func(_ *pb.SubTaskStatus, s *pb.SyncStatus) { s.SyncerPosition.Offset, s.Synced = 4, true }, ""},
 
 		"short":              {func(_ *pb.SubTaskStatus, s *pb.SyncStatus) { s.SyncerPosition.Offset-- }, "short of (b.999999, 500)"},
@@ -31,6 +32,9 @@ func TestWhatIsMissing(t *testing.T) {
 		"a stock copy":       {func(s *pb.SubTaskStatus, _ *pb.SyncStatus) { s.Unit = pb.UnitType_Load }, "copy is not finished"},
 		"retrying":           {func(s *pb.SubTaskStatus, _ *pb.SyncStatus) { s.Retrying = "down" }, "retrying: down"},
 		"held past the goal": {func(_ *pb.SubTaskStatus, s *pb.SyncStatus) { s.HeldShards = []*pb.HeldShard{{Shard: "x"}} }, "shard x is held"},
+		"being resynced": {func(s *pb.SubTaskStatus, _ *pb.SyncStatus) {
+			s.Copies = []*pb.TableCopy{{Target: "x", State: "finished"}, {Target: "y", State: "copying"}}
+		}, "the copy into y is not finished"},
 		"diverged": {func(_ *pb.SubTaskStatus, s *pb.SyncStatus) {
 			s.DivergedTables = []*pb.DivergedTable{{Database: "d", Table: "t"}}
 		}, "`d`.`t` is diverged"},
