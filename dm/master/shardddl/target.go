@@ -143,6 +143,7 @@ func (d *database) withJournal(ctx context.Context, table schema.Name, work func
 func (d *database) journalOptions(table schema.Name) journal.Options {
 	return journal.Options{
 		MetaSchema: d.subtask.MetaSchema, Task: d.subtask.Name, Scope: table.String(), Owner: d.options.Store.Check, Logger: d.options.Logger,
+		Loose: d.subtask.CollationCompatible != "strict",
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strings"
 
 	"github.com/pingcap/tidb/pkg/util/filter"
 
@@ -72,7 +73,26 @@ func ShowCreate(ctx context.Context, q Querier, name schema.Name) (text string, 
 	if err := rows.Scan(fields...); err != nil {
 		return "", false, err
 	}
+	if strings.Contains(text, `\`) {
+		if err := rows.Close(); err != nil {
+			return "", false, err
+		}
+		return mendTiDB(ctx, q, text)
+	}
 	return text, true, nil
+}
+
+// mendTiDB returns a definition with its backslashes as MySQL would print them.
+func mendTiDB(ctx context.Context, q Querier, text string) (string, bool, error) {
+	rows, err := q.QueryContext(ctx, "SELECT 1 FROM DUAL WHERE CONCAT(VERSION(), @@version_comment) LIKE '%TiDB%'")
+	if err != nil {
+		return "", false, err
+	}
+	defer func() { _ = rows.Close() }()
+	if rows.Next() {
+		text = schema.FromTiDB(text)
+	}
+	return text, rows.Err() == nil, rows.Err()
 }
 
 // ReadTable returns a table's definition, or nil if there is no such table.

@@ -136,7 +136,7 @@ func withGhost(before ghosts, ghost schema.Name, st statement) (ghosts, error) {
 	case ddl.DropTable, ddl.RenameTable:
 		delete(after, ghost.Table)
 	case ddl.AlterTable:
-		text, err := st.SQL(nil, nil)
+		text, err := st.Stored()
 		if err != nil {
 			return nil, err
 		}

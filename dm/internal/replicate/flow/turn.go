@@ -187,7 +187,11 @@ func (d dispatch) exchange(partitioned, plain *shard, st statement) error {
 		apart = !shared
 	}
 	if apart {
-		return both[0].alter(st.Statement)
+		if err := both[0].alter(st.Statement); err != nil || partitioned.Table == nil {
+			return err
+		}
+		both[1].diverge(st.Doubt(partitioned.Table))
+		return nil
 	}
 	return dmerr.Unsupported.New("EXCHANGE PARTITION moves rows into or out of %s, and one of the two tables is merged or not replicated", s.name).
 		Fix("Move those rows on the target by hand, and go on with `binlog skip`.")

@@ -25,6 +25,7 @@ func (r *run) open(copied *fullcopy.Result) (err error) {
 	}
 	j, err := journal.Open(r.ctx, r.Target, journal.Options{
 		MetaSchema: s.tables.MetaSchema, Task: s.tables.Task, Scope: s.tables.Source, Owner: s.env.Store.Check, Logger: r.log,
+		Loose: s.env.Subtask.CollationCompatible != "strict",
 	})
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ func TestContent(t *testing.T) {
 		if u.mariaDB {
 			want.UTF8MB4Collation = "utf8mb4_general_ci"
 		}
-		want.Time, want.MariaDB = all[0].Time, u.mariaDB
+		want.Charset, want.Time, want.MariaDB = "latin1", all[0].Time, u.mariaDB
 		require.Equal(t, want, all[0])
 		require.Contains(t, all[1].SQL, `"à"`)
 		require.Contains(t, all[2].SQL, `"é€"`)

@@ -18,6 +18,8 @@ type Query struct {
 	ServerCollation string
 	// UTF8MB4Collation is what CHARACTER SET utf8mb4 implies.
 	UTF8MB4Collation string
+	// Charset is what the client wrote it in, if it has been converted.
+	Charset string
 	// Zone is the session's time zone, or nil if the statement did not depend on it.
 	Zone *time.Location
 	// Time is what NOW(6) gave. It has a fraction only if the statement depended on that.
@@ -32,7 +34,7 @@ type Query struct {
 // Session returns all that ddl.Parse needs to know besides the statement's text.
 func (q *Query) Session() ddl.Session {
 	return ddl.Session{
-		Schema: q.Schema, SQLMode: q.SQLMode, ServerCollation: q.ServerCollation,
+		Schema: q.Schema, SQLMode: q.SQLMode, ServerCollation: q.ServerCollation, Charset: q.Charset,
 		Zone: q.Zone, Time: q.Time, ImplicitTimestamps: q.ImplicitTimestamps, MariaDB: q.MariaDB,
 	}
 }

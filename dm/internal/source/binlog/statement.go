@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/source/binlog/sqlscan"
+	"github.com/shardmerge/dm/dm/internal/sql/ddl"
 )
 
 // maxPrepared bounds the XA transactions that are remembered until their decision.
@@ -71,16 +72,20 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 	if q.readVariables(r.server.Collations); q.alterPhase&(alterStarted|alterRolledBack) != 0 {
 		return nil
 	}
+	typed := q.text
 	if q.text, err = r.decodeText(q); err != nil {
 		return err
 	}
-	found := sqlscan.Classify(q.text, q.schema, q.sqlMode)
+	found := sqlscan.Classify(q.text, q.schema, ddl.Session{SQLMode: q.sqlMode, MariaDB: r.server.MariaDB}.Mode())
 	if found.Verb == sqlscan.Definition || found.Verb == sqlscan.CreateSelect || found.Verb == sqlscan.Other && !r.txn.block {
 		query := &Query{
 			Schema: q.schema, SQL: q.text, SQLMode: q.sqlMode, ErrorCode: q.errorCode, MariaDB: r.server.MariaDB,
 			Time:               time.Unix(int64(h.time), int64(q.microseconds)*int64(time.Microsecond)),
 			ImplicitTimestamps: q.implicitTimestamps || r.server.MariaDB && q.flags&flagExplicitDefaults == 0,
 			ServerCollation:    r.server.Collations[q.serverCollation], UTF8MB4Collation: r.server.Collations[q.utf8mb4Collation],
+		}
+		if q.text != typed {
+			query.Charset = charsetOf(r.server.Collations[q.clientCollation])
 		}
 		if q.zone != "" {
 			if query.Zone, err = r.findZone(q.zone, h.time); err != nil {

@@ -17,6 +17,9 @@ type Clause struct {
 	// a check, a storage option. Even so, a foreign key may imply an index; and see DropsKey.
 	Modelled bool
 
+	// Typed is the clause as the upstream's client wrote it, as a statement of its own. It may be empty.
+	Typed string
+
 	spec *ast.AlterTableSpec
 	// event is set for the clause of a CREATE INDEX or DROP INDEX.
 	event string
@@ -47,8 +50,9 @@ var modelledSpecs = []ast.AlterTableType{
 // collation stay together, since neither means the same alone.
 func split(specs []*ast.AlterTableSpec) []Clause {
 	var clauses []Clause
+	var typed string
 	add := func(modelled bool, spec ast.AlterTableSpec) {
-		clauses = append(clauses, Clause{Modelled: modelled, spec: &spec})
+		clauses = append(clauses, Clause{Modelled: modelled, Typed: typed, spec: &spec})
 	}
 	addConstraint := func(c *ast.Constraint) {
 		modelled := c.Tp != ast.ConstraintForeignKey && c.Tp != ast.ConstraintCheck
@@ -56,6 +60,7 @@ func split(specs []*ast.AlterTableSpec) []Clause {
 	}
 	var collation *ast.AlterTableSpec
 	for _, spec := range specs {
+		typed = spec.OriginalText()
 		switch spec.Tp {
 		case ast.AlterTableAddColumns:
 			position := cmp.Or(spec.Position, &ast.ColumnPosition{})

@@ -30,7 +30,6 @@ var specEvents = map[ast.AlterTableType]string{
 	ast.AlterTableDropPartition:       "drop table partition",
 	ast.AlterTableDropPrimaryKey:      "drop primary key",
 	ast.AlterTableExchangePartition:   "exchange table partition",
-	ast.AlterTableRebuildPartition:    "rebuild table partition",
 	ast.AlterTableRenameColumn:        "rename column",
 	ast.AlterTableRenameIndex:         "rename index",
 	ast.AlterTableReorganizePartition: "reorganize table partition",
@@ -98,6 +97,7 @@ func typeEvent(from, to schema.Type) string {
 	padded := from.Code == mysql.TypeString && from.Binary
 	exactNumber := from.Code == mysql.TypeNewDecimal || mysql.IsIntegerType(from.Code)
 	from.Binary, to.Binary = false, false
+	from.Zerofill, to.Zerofill, from.Width, to.Width = false, false, 0, 0
 	grows := schema.Holds(schema.Column{Type: to}, schema.Column{Type: from})
 	both := func(is func(byte) bool) bool { return is(from.Code) && is(to.Code) }
 	switch same := from.Code == to.Code; {
@@ -109,10 +109,8 @@ func typeEvent(from, to schema.Type) string {
 		return when(len(to.Elems) < len(from.Elems) || !slices.Equal(to.Elems[:len(from.Elems)], from.Elems), narrower)
 	case same || both(mysql.IsIntegerType):
 		return when(!grows || from.Unsigned != to.Unsigned, narrower)
-	case both(isString):
+	case from.IsString() && to.IsString():
 		return when(!grows || both(types.IsTypeChar), converted)
 	}
 	return converted
 }
-
-func isString(code byte) bool { return types.IsTypeBlob(code) || types.IsTypeChar(code) }

@@ -1,10 +1,9 @@
 package ddl
 
 import (
-	"cmp"
 	"errors"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
@@ -13,44 +12,29 @@ import (
 	"github.com/shardmerge/dm/dm/internal/sql/syntax"
 )
 
-// Session is the state in which the upstream ran a statement.
-type Session struct {
-	// Schema is the current database.
-	Schema string
-	// SQLMode holds the bits of sql_mode, as the binlog does.
-	SQLMode uint64
-	// ServerCollation is what a new database gets unless it names another.
-	ServerCollation string
-	// Zone is nil if the statement did not read it.
-	Zone *time.Location
-	// Time is zero for a statement that does not come straight from the binlog.
-	Time time.Time
-	// ImplicitTimestamps is set if explicit_defaults_for_timestamp was off.
-	ImplicitTimestamps bool
-	MariaDB            bool
-}
-
-func (s Session) qualify(database, table string) schema.Name {
-	return schema.Name{Schema: cmp.Or(database, s.Schema), Table: table}
-}
-
-func (s Session) nameOf(table *ast.TableName) schema.Name {
-	return s.qualify(table.Schema.O, table.Name.O)
-}
-
 // reader takes one statement apart. It tells the kind and the names from the leading words, so
 // that it knows them even where the parser fails.
 type reader struct {
 	session Session
-	rest    syntax.Tokens
-	named   []schema.Name
-	out     []Statement
+	text    string
+	// excess is set if the statement is past the limits, and rest then holds only its start.
+	excess error
+	rest   syntax.Tokens
+	named  []schema.Name
+	out    []Statement
 }
 
-// Parse reads one SQL statement, in UTF-8, and returns a Statement for each table or database that
+// Parse reads one SQL statement, in UTF-8 and within the limits of syntax.ScanWithin, and returns a Statement for each table or database that
 // it changes, in the order in which they take effect. Its errors are of type *ParseError.
 func Parse(sql string, s Session) ([]Statement, error) {
-	r := &reader{session: s, rest: syntax.Scan(sql, s.SQLMode)}
+	r := &reader{session: s, text: sql}
+	r.rest, r.excess = syntax.ScanWithin(sql, s.Mode())
+	for i, t := range r.rest {
+		// A string that names its own character set was meant byte for byte.
+		if i > 0 && t.Kind == syntax.Text && r.rest[i-1].Kind == syntax.Word && strings.HasPrefix(r.rest[i-1].Value, "_") {
+			r.rest[i].Value = syntax.Encode(t.Value, s.Charset)
+		}
+	}
 	if err := r.read(); err != nil {
 		return nil, &ParseError{Tables: r.named, Err: dmerr.BadDDL.Wrap(err, "cannot read the DDL %.300q", sql).
 			Fix("Give an equivalent DDL with binlog replace, or pass over this one with binlog skip.")}
@@ -72,6 +56,7 @@ func (r *reader) add(s Statement) {
 func (r *reader) read() error {
 	rest := &r.rest
 	if rest.Take("SET STATEMENT") {
+		r.session.take((*rest)[:rest.Find("FOR")])
 		*rest = (*rest)[rest.Find("FOR"):]
 		rest.Take("FOR")
 	}
@@ -79,9 +64,10 @@ func (r *reader) read() error {
 	case rest.Take("CREATE"):
 		return r.create(rest.Take("OR REPLACE"))
 	case rest.Take("ALTER"):
-		for rest.Take("ONLINE", "IGNORE") {
-		}
-		return r.alter()
+		rest.Take("ONLINE")
+		ignore := rest.Take("IGNORE")
+		rest.Take("ONLINE")
+		return r.alter(ignore)
 	case rest.Take("DROP TABLE", "DROP TABLES"):
 		return r.dropTables(Statement{Kind: DropTable})
 	case rest.Take("DROP VIEW"):
@@ -117,6 +103,9 @@ func (r *reader) takeDatabase() schema.Name {
 
 // end checks a statement that was read without the parser.
 func (r *reader) end() error {
+	if r.excess != nil {
+		return r.excess
+	}
 	if len(r.rest) > 0 {
 		return errors.New("unexpected " + r.rest[0].String())
 	}
@@ -131,12 +120,15 @@ func (r *reader) end() error {
 	return nil
 }
 
-// parse gives the parser the rest of the statement, after a head in plain spelling.
-func (r *reader) parse(head string) (ast.StmtNode, error) {
+// parse gives the parser a part of the statement, after a head in plain spelling.
+func (r *reader) parse(head string, part syntax.Tokens) (ast.StmtNode, error) {
+	if r.excess != nil {
+		return nil, r.excess
+	}
 	if slices.ContainsFunc(r.named, func(n schema.Name) bool { return n.Schema == "" }) {
 		return nil, errors.New("no database is named or selected")
 	}
-	return syntax.Parse(slices.Concat(syntax.Scan(head, 0), r.rest), r.session.SQLMode)
+	return syntax.Parse(slices.Concat(syntax.Scan(head, 0), part), r.session.Mode())
 }
 
 func (r *reader) dropTables(s Statement) error {

@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
@@ -38,18 +39,37 @@ func when(wanted bool, sql string) string {
 	return ""
 }
 
+// database keeps the options that another server can follow. READ ONLY would stop the target's writes.
 func (r *reader) database(s Statement, head string) (err error) {
-	s.node, err = r.parse(head + s.Table.String())
+	var kept syntax.Tokens
+	for _, option := range r.rest.TakeOptions() {
+		if option.Collates() && !option.Value.At(0, "DEFAULT") || option.Name == "ENCRYPTION" {
+			kept = append(kept, option.Tokens()...)
+		}
+	}
+	if r.rest.Take("UPGRADE DATA DIRECTORY NAME"); s.Kind == AlterDatabase && len(kept)+len(r.rest) == 0 {
+		return nil
+	}
+	s.node, err = r.parse(head+s.Table.String(), append(kept, r.rest...))
 	r.add(s)
 	return err
 }
 
 func (r *reader) createTable(replace bool) (err error) {
 	s := Statement{Kind: CreateTable, IfExists: r.rest.Take("IF NOT EXISTS"), Table: r.takeTable()}
-	if s.node, err = r.parse("CREATE TABLE " + when(s.IfExists, "IF NOT EXISTS ") + s.Table.String()); err != nil {
+	// MariaDB may log a sequence as a table.
+	if options := r.rest[r.rest.Next(0):]; slices.ContainsFunc(options.TakeOptions(), func(o syntax.Option) bool {
+		return o.Name == "SEQUENCE" && o.Value.At(0, "1")
+	}) {
+		return nil
+	}
+	if s.node, err = r.parse("CREATE TABLE "+when(s.IfExists, "IF NOT EXISTS ")+s.Table.String(), r.rest); err != nil {
 		return err
 	}
-	create := s.node.(*ast.CreateTableStmt)
+	create, ok := s.node.(*ast.CreateTableStmt)
+	if !ok {
+		return errors.New("it is not a CREATE TABLE")
+	}
 	if create.Select != nil {
 		return errors.New("CREATE TABLE ... SELECT is logged without its rows unless binlog_format is ROW")
 	}
@@ -65,33 +85,46 @@ func (r *reader) createTable(replace bool) (err error) {
 }
 
 // alter reads what follows ALTER.
-func (r *reader) alter() error {
+func (r *reader) alter(ignore bool) error {
 	switch {
 	case r.rest.Take("DATABASE", "SCHEMA"):
-		if r.rest.At(0, "DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "ENCRYPTION", "READ") {
+		if rest := r.rest; len(rest.TakeOptions()) > 0 && len(rest) == 0 {
 			r.named = []schema.Name{{Schema: r.session.Schema}}
 		} else {
 			r.takeDatabase()
 		}
 		return r.database(Statement{Kind: AlterDatabase, Table: r.named[0]}, "ALTER DATABASE ")
 	case r.rest.Take("TABLE"):
-		return r.alterTable()
+		return r.alterTable(ignore)
 	}
 	return r.view()
 }
 
-func (r *reader) alterTable() error {
-	s := Statement{Kind: AlterTable, IfExists: r.rest.Take("IF EXISTS"), Table: r.takeTable()}
-	node, err := r.parse("ALTER TABLE " + s.Table.String())
-	if err != nil {
+// alterTable parses each clause by itself, so as to know how it was typed.
+func (r *reader) alterTable(ignore bool) error {
+	whole := r.rest
+	s := Statement{Kind: AlterTable, IfExists: r.rest.Take("IF EXISTS"), Table: r.takeTable(), ignore: ignore}
+	head, typedHead := "ALTER TABLE "+s.Table.String(), "ALTER TABLE "+whole[:len(whole)-len(r.rest)].In(r.text)+" "
+	if _, err := r.parse(head, nil); err != nil {
 		return err
 	}
 	to := s.Table
 	var specs []*ast.AlterTableSpec
-	for _, spec := range node.(*ast.AlterTableStmt).Specs {
-		if spec.Tp == ast.AlterTableRenameTable {
-			to = r.session.nameOf(spec.NewTable)
-		} else {
+	for _, clause := range r.rest.Clauses() {
+		node, err := r.parse(head, clause)
+		if err != nil {
+			return err
+		}
+		alter, ok := node.(*ast.AlterTableStmt)
+		if !ok {
+			return errors.New(clause[0].String() + " does not alter the table")
+		}
+		for _, spec := range alter.Specs {
+			if spec.Tp == ast.AlterTableRenameTable {
+				to = r.session.nameOf(spec.NewTable)
+				continue
+			}
+			spec.SetText(nil, typedHead+clause.In(r.text))
 			specs = append(specs, spec)
 		}
 	}
@@ -115,7 +148,7 @@ func (r *reader) index(head string, replace bool) (err error) {
 	r.rest.Take("ON")
 	s := Statement{Kind: AlterTable, Table: r.takeTable(), event: "create index"}
 	r.rest = whole
-	if s.node, err = r.parse(head); err != nil {
+	if s.node, err = r.parse(head, r.rest); err != nil {
 		return err
 	}
 	drop := func(name string, ifExists bool) {

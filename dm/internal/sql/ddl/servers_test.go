@@ -107,6 +107,14 @@ func requireRoundTrip(t *testing.T, table *schema.Table) {
 	got, err := schema.FromTableInfo(table.TableInfo("t"))
 	require.NoError(t, err)
 	want := table.Clone()
+	for i := range want.Columns {
+		want.Columns[i].Invisible, want.Columns[i].ExactDefault = false, ""
+	}
+	for _, ix := range want.Indexes {
+		for i := range ix.Parts {
+			ix.Parts[i].Descending = false
+		}
+	}
 	want.Indexes = slices.DeleteFunc(want.Indexes, func(ix schema.Index) bool {
 		return ix.Kind == schema.FulltextIndex || ix.Kind == schema.SpatialIndex
 	})

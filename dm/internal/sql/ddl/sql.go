@@ -16,7 +16,8 @@ import (
 
 // SQL returns the statement in canonical text for the default SQL mode, with every name qualified
 // and passed through route, which may be nil. With strict it writes out the collations that the
-// upstream implied. A View or Other comes back as it was written.
+// upstream implied. A CREATE TABLE, and the bounds of partitions, mean the same in any session that is
+// in UTC. A View or Other comes back as it was written.
 func (s Statement) SQL(route func(schema.Name) schema.Name, strict *schema.Defaults) (string, error) {
 	if route == nil {
 		route = func(name schema.Name) schema.Name { return name }
@@ -56,6 +57,12 @@ func (s Statement) rewrite(route func(schema.Name) schema.Name, strict *schema.D
 		return "", err
 	}
 	s.route(node, route)
+	foldBounds(node, s.session.Zone)
+	if create, ok := node.(*ast.CreateTableStmt); ok && create.ReferTable == nil {
+		if err := s.spellColumns(create, *cmp.Or(strict, &schema.Defaults{})); err != nil {
+			return "", err
+		}
+	}
 	if strict != nil {
 		s.spellCollations(node, *strict)
 	}

@@ -45,13 +45,15 @@ type Statement struct {
 	Like *schema.Name
 	// IfExists stands for IF NOT EXISTS in a statement that creates.
 	IfExists bool
-	// Clauses are those of an AlterTable. ALGORITHM, LOCK and the visibility of columns make none.
+	// Clauses are those of an AlterTable. ALGORITHM, FORCE, OPTIMIZE PARTITION and their kin make none.
 	Clauses []Clause
 
 	session Session
 	// node is the tree of a CREATE or ALTER, and text the statement as it was typed.
 	node ast.StmtNode
 	text string
+	// ignore is set for ALTER IGNORE.
+	ignore bool
 	// event overrides the filter event that Kind implies.
 	event string
 }
@@ -81,7 +83,7 @@ func (s Statement) Create(d schema.Defaults) (*schema.Table, error) {
 	if !ok {
 		return nil, s.misfit(errors.New("it is not a CREATE TABLE"))
 	}
-	t, err := schema.FromAST(create, d)
+	t, err := schema.FromAST(create, s.Defaults(d))
 	if err != nil {
 		return nil, s.misfit(err)
 	}
@@ -90,7 +92,7 @@ func (s Statement) Create(d schema.Defaults) (*schema.Table, error) {
 
 // Alter applies all the clauses to a table at once, as MySQL does.
 func (s Statement) Alter(before *schema.Table, d schema.Defaults) (schema.Alteration, error) {
-	a, err := schema.Alter(before, s.specs(), d)
+	a, err := schema.Alter(before, s.specs(), s.Defaults(d))
 	if err != nil {
 		return a, s.misfit(err)
 	}

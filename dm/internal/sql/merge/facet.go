@@ -38,6 +38,7 @@ const (
 	OnUpdate      Attr = "on update"
 	AutoIncrement Attr = "auto increment"
 	Comment       Attr = "comment"
+	Visibility    Attr = "visibility"
 
 	IndexPresence Attr = "index"
 	IndexLabel    Attr = "index name"
@@ -59,7 +60,7 @@ func (f Facet) compare(g Facet) int {
 // follows once all shards agree.
 func (a Attr) soft() bool {
 	switch a {
-	case TableComment, ColumnOrder, OnUpdate, AutoIncrement, Comment, IndexLabel:
+	case TableComment, ColumnOrder, OnUpdate, AutoIncrement, Comment, Visibility, IndexLabel:
 		return true
 	default:
 		return false
@@ -67,7 +68,7 @@ func (a Attr) soft() bool {
 }
 
 // columnAttrs are the attributes of a column that exists. Type precedes those that depend on it.
-var columnAttrs = []Attr{Name, Type, Collation, Nullable, Default, Generated, OnUpdate, AutoIncrement, Comment}
+var columnAttrs = []Attr{Name, Type, Collation, Nullable, Default, Generated, OnUpdate, AutoIncrement, Comment, Visibility}
 
 const present = "present"
 
@@ -98,6 +99,8 @@ func columnValue(c *schema.Column, a Attr) string {
 		return strconv.FormatBool(c.AutoIncrement)
 	case Comment:
 		return c.Comment
+	case Visibility:
+		return strconv.FormatBool(c.Invisible)
 	default:
 		return present
 	}
@@ -116,7 +119,7 @@ func copyColumnAttr(to, from *schema.Column, a Attr) {
 	case Nullable:
 		to.Nullable = from.Nullable
 	case Default:
-		to.Default = from.Default
+		to.Default, to.ExactDefault = from.Default, from.ExactDefault
 	case Generated:
 		to.Generated, to.Stored = from.Generated, from.Stored
 	case OnUpdate:
@@ -125,6 +128,8 @@ func copyColumnAttr(to, from *schema.Column, a Attr) {
 		to.AutoIncrement = from.AutoIncrement
 	case Comment:
 		to.Comment = from.Comment
+	case Visibility:
+		to.Invisible = from.Invisible
 	default:
 	}
 }
@@ -144,7 +149,7 @@ func widenColumnAttr(to, from *schema.Column, a Attr) bool {
 	case Default:
 		// Row events carry every value, so a shard without a default does not mind one.
 		if to.Default == "" {
-			to.Default = from.Default
+			to.Default, to.ExactDefault = from.Default, from.ExactDefault
 			return true
 		}
 		return from.Default == ""

@@ -28,6 +28,16 @@ type keyedIndex struct {
 	covers  string
 }
 
+// directions is empty for an index that is ascending throughout.
+func (k keyedIndex) directions() (descending string) {
+	for i, part := range k.Parts {
+		if part.Descending {
+			descending += "\x00" + strconv.Itoa(i)
+		}
+	}
+	return descending
+}
+
 func newView(t *schema.Table, ids []ColumnID) *view {
 	v := &view{
 		collation: t.Collation, comment: t.Comment, order: ids,
@@ -99,7 +109,7 @@ func (v *view) value(f Facet) string {
 		return v.indexes[f.Index].covers
 	case IndexLabel:
 		index := v.indexes[f.Index]
-		return index.Name + "\x00" + strconv.FormatBool(index.Invisible) + index.Comment
+		return index.Name + "\x00" + strconv.FormatBool(index.Invisible) + index.Comment + index.directions()
 	default:
 		if column := v.columns[f.Column]; column != nil {
 			return columnValue(column, f.Attr)

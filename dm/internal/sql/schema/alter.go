@@ -31,7 +31,7 @@ type alterer struct {
 func Alter(before *Table, clauses []*ast.AlterTableSpec, d Defaults) (Alteration, error) {
 	a := &alterer{before: before, after: before.Clone(), origin: Unchanged(before).Origin, defaults: d}
 	a.setOptions(clauses)
-	for _, step := range []func(*ast.AlterTableSpec) error{a.dropColumn, a.changeColumn, a.placeColumns, a.setDefault} {
+	for _, step := range []func(*ast.AlterTableSpec) error{a.dropColumn, a.changeColumn, a.placeColumns, a.setDefault, a.setPartitioning} {
 		for _, clause := range clauses {
 			if err := step(clause); err != nil {
 				return Alteration{}, err
@@ -50,6 +50,9 @@ func Alter(before *Table, clauses []*ast.AlterTableSpec, d Defaults) (Alteration
 		return Alteration{}, err
 	}
 	a.followRenames()
+	if d.ImplicitTimestamps {
+		a.implyTimestamps()
+	}
 	return Alteration{After: a.after, Origin: a.origin}, nil
 }
 
@@ -107,7 +110,7 @@ func (a *alterer) changeColumn(clause *ast.AlterTableSpec) error {
 		a.after.Columns[at], err = columnOf(clause.NewColumns[0], a.after.Collation, a.converted, a.defaults)
 		// Beside CONVERT TO, MySQL sizes a TEXT without a length by the column that it replaces.
 		c := &a.after.Columns[at]
-		unsized := c.Type.family() == blobFamily && !c.Type.Binary && clause.NewColumns[0].Tp.GetFlen() <= 0
+		unsized := c.Type.Family() == BlobFamily && !c.Type.Binary && clause.NewColumns[0].Tp.GetFlen() <= 0
 		if unsized && a.converted != "" && !a.defaults.MariaDB {
 			c.Type.Code = a.before.Columns[a.origin[at]].textCode(a.converted)
 		}
@@ -178,11 +181,17 @@ func (a *alterer) setDefault(clause *ast.AlterTableSpec) error {
 		return err
 	}
 	c := &a.after.Columns[at]
-	if c.Default = ""; len(def.Options) == 0 || c.AutoIncrement {
+	if len(def.Options) == 0 {
+		c.Default, c.ExactDefault = "", ""
 		return nil
 	}
-	c.Default, err = defaultOf(*c, def.Options[0].Expr, a.defaults.Zone)
-	return err
+	value, _ := constantOf(def.Options[0].Expr)
+	if visibility := syntax.Unmasked(value.text); visibility != "" {
+		c.Invisible = visibility == syntax.Invisible
+	} else if !c.AutoIncrement {
+		return c.setDefault(def.Options[0].Expr, a.defaults)
+	}
+	return nil
 }
 
 // newNames maps the lower-case name of each surviving column to its name after the alteration.

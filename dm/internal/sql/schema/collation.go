@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+
 	"github.com/shardmerge/dm/dm/internal/sql/syntax"
 )
 
@@ -20,32 +22,49 @@ type Defaults struct {
 	MariaDB bool
 	// Zone is the session's time zone, in which the default of a TIMESTAMP is written.
 	Zone *time.Location
+	// Time is when the upstream ran the DDL. If it is zero, the session is unknown and counts as strict.
+	Time    time.Time
+	SQLMode uint64
+	// ImplicitTimestamps is set if explicit_defaults_for_timestamp was off.
+	ImplicitTimestamps bool
+	// Charset is what the client wrote the DDL in, if that was not UTF-8.
+	Charset string
 }
+
+// StrictModes are the bits of sql_mode that make a server refuse a value instead of cutting it.
+const StrictModes = uint64(mysql.ModeStrictTransTables | mysql.ModeStrictAllTables)
+
+func (d Defaults) lax() bool { return !d.Time.IsZero() && d.SQLMode&StrictModes == 0 }
 
 // Resolve returns the collation meant by a CHARACTER SET and a COLLATE, either of which may be
 // empty. With neither it is the database's.
 func (d Defaults) Resolve(charset, collation string) string {
-	switch charset = Charset(charset); {
+	if charset = Charset(charset); charset == syntax.DatabaseCharset {
+		charset = ""
+	}
+	switch {
+	case strings.HasPrefix(strings.ToLower(collation), "uca1400_"):
+		return Charset(d.Resolve(charset, "")) + "_" + strings.ToLower(collation)
 	case collation != "":
-		return normalCollation(collation)
+		return NormalCollation(collation)
 	case charset == "" && d.Collation != "":
-		return normalCollation(d.Collation)
+		return NormalCollation(d.Collation)
 	case charset != "" && charset != "utf8mb4":
 		return syntax.LookupCharset(charset).Collation
 	case d.MariaDB:
-		return normalCollation(cmp.Or(d.UTF8MB4, "utf8mb4_general_ci"))
+		return NormalCollation(cmp.Or(d.UTF8MB4, "utf8mb4_general_ci"))
 	}
-	return normalCollation(cmp.Or(d.UTF8MB4, "utf8mb4_0900_ai_ci"))
+	return NormalCollation(cmp.Or(d.UTF8MB4, "utf8mb4_0900_ai_ci"))
 }
 
 // Charset returns the character set of a collation, with utf8 for utf8mb3.
 func Charset(collation string) string {
-	charset, _, _ := strings.Cut(normalCollation(collation), "_")
+	charset, _, _ := strings.Cut(NormalCollation(collation), "_")
 	return charset
 }
 
-// normalCollation uses the spelling utf8, which every server reads.
-func normalCollation(name string) string {
+// NormalCollation uses the spelling utf8, which every server reads.
+func NormalCollation(name string) string {
 	return strings.Replace(strings.ToLower(name), "utf8mb3", "utf8", 1)
 }
 

@@ -2,7 +2,11 @@ package schema
 
 import (
 	"fmt"
+	"math"
+	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/mysql"
@@ -18,11 +22,9 @@ func ColumnFromAST(def *ast.ColumnDef, tableCollation string, d Defaults) (Colum
 // columnOf takes in converted the collation of a CONVERT TO, which overrides the column's own.
 func columnOf(def *ast.ColumnDef, tableCollation, converted string, d Defaults) (Column, error) {
 	c := Column{Name: def.Name.Name.O, Type: typeOf(def.Tp), Nullable: true}
-	name, srid, spatial := syntax.Spatial(def.Tp)
-	switch {
-	case spatial:
-		name = strings.Replace(name, "geomcollection", "geometrycollection", 1)
-		c.Type = Type{Code: mysql.TypeGeometry, Elems: strings.Fields(name + " " + srid)}
+	switch written := syntax.MaskedType(def.Tp); {
+	case len(written) > 0:
+		c.Type = maskedType(written)
 	case c.Type.Code == mysql.TypeJSON && d.MariaDB:
 		c.Type.Code, c.Collation = mysql.TypeLongBlob, "utf8mb4_bin"
 	case c.Type.collatable():
@@ -30,9 +32,19 @@ func columnOf(def *ast.ColumnDef, tableCollation, converted string, d Defaults) 
 		if !c.Type.Binary && converted != "" {
 			c.setCollation(withBinaryAttribute(def, converted))
 		}
-		if length := def.Tp.GetFlen(); c.Type.family() == blobFamily && length > 0 {
-			c.Type.Code = blobCode(int64(length) * int64(charWidth(c.Collation)))
+		// A lax session makes a TEXT of a VARCHAR that is too long.
+		bytes := int64(def.Tp.GetFlen()) * int64(charWidth(c.Collation))
+		if c.Type.Family() == BlobFamily && bytes > 0 || c.Type.Code == mysql.TypeVarchar && bytes > math.MaxUint16 {
+			c.Type.Code, c.Type.Length = blobCode(bytes), 0
 		}
+		for i, label := range c.Type.Elems {
+			if c.Type.Binary || !utf8.ValidString(label) || def.Tp.GetElemIsBinaryLit(i) {
+				c.Type.Elems[i] = constant{text: label, raw: !utf8.ValidString(label) || def.Tp.GetElemIsBinaryLit(i)}.in(c, d).text
+			}
+		}
+	case c.Type.Code == mysql.TypeTimestamp && d.ImplicitTimestamps:
+		// MariaDB has no generated column that is NOT NULL.
+		c.Nullable = d.MariaDB && slices.ContainsFunc(def.Options, func(o *ast.ColumnOption) bool { return o.Tp == ast.ColumnOptionGenerated })
 	}
 	for _, option := range def.Options {
 		if err := c.take(option, d); err != nil {
@@ -40,6 +52,22 @@ func columnOf(def *ast.ColumnDef, tableCollation, converted string, d Defaults) 
 		}
 	}
 	return c, nil
+}
+
+// maskedType reads a spatial type with any SRID, or a VECTOR with any length.
+func maskedType(written syntax.Tokens) Type {
+	if written.At(0, "VECTOR") {
+		ty := Type{Code: TypeVector, Length: DefaultDimensions}
+		if len(written) > 2 {
+			ty.Length, _ = strconv.Atoi(written[2].Value) // the upstream has accepted it
+		}
+		return ty
+	}
+	ty := Type{Code: mysql.TypeGeometry, Elems: []string{strings.Replace(strings.ToLower(written[0].Value), "geomcollection", "geometrycollection", 1)}}
+	if at := written.Find("SRID") + 1; at < len(written) {
+		ty.Elems = append(ty.Elems, written[at].Value)
+	}
+	return ty
 }
 
 func collationOf(def *ast.ColumnDef, tableCollation string, d Defaults) string {
@@ -71,12 +99,20 @@ func (c *Column) take(option *ast.ColumnOption, d Defaults) (err error) {
 	case ast.ColumnOptionAutoIncrement:
 		c.AutoIncrement, c.Nullable = true, false
 	case ast.ColumnOptionDefaultValue:
-		c.Default, err = defaultOf(*c, option.Expr, d.Zone)
+		// MySQL passes over the empty default that a lax session may give a TEXT without parentheses.
+		if _, bare := option.Expr.(ast.ValueExpr); !bare || !d.lax() || d.MariaDB || c.Type.takesLiteralDefault() {
+			err = c.setDefault(option.Expr, d)
+		}
+	case ast.ColumnOptionAutoRandom:
+		c.AutoRandom = true
 	case ast.ColumnOptionOnUpdate:
 		c.OnUpdate = c.Type.now()
 	case ast.ColumnOptionComment:
-		comment, _ := constantOf(option.Expr)
-		c.Comment = comment.text
+		if comment, _ := constantOf(option.Expr); syntax.Unmasked(comment.text) == syntax.Invisible {
+			c.Invisible = true
+		} else {
+			c.Comment = comment.text
+		}
 	case ast.ColumnOptionGenerated:
 		c.Stored = option.Stored
 		c.Generated, err = normalExprOf(option.Expr)
@@ -91,7 +127,7 @@ func (c *Column) convert(collation string) {
 	if c.Collation == "" {
 		return
 	}
-	if c.Type.family() == blobFamily {
+	if c.Type.Family() == BlobFamily {
 		c.Type.Code = c.textCode(collation)
 	}
 	c.setCollation(collation)
@@ -101,7 +137,7 @@ func (c *Column) convert(collation string) {
 func (c Column) textCode(collation string) byte {
 	characters := int64(c.Type.Length)
 	switch {
-	case c.Type.family() == blobFamily:
+	case c.Type.Family() == BlobFamily:
 		characters = c.Type.blobCapacity() / int64(charWidth(c.Collation))
 	case c.Type.Code == mysql.TypeJSON || c.Type.Code == mysql.TypeGeometry:
 		return mysql.TypeLongBlob

@@ -35,17 +35,18 @@ func (t *Table) Equal(u *Table) bool {
 		slices.EqualFunc(sortedIndexes(t.Indexes), sortedIndexes(u.Indexes), Index.Equal)
 }
 
-// Equal reports whether two columns agree in every field.
+// Equal reports whether two columns are defined alike.
 func (c Column) Equal(d Column) bool {
 	return c.Name == d.Name && c.Type.Equal(d.Type) && c.Collation == d.Collation && c.Nullable == d.Nullable &&
 		c.Default == d.Default && c.OnUpdate == d.OnUpdate && c.AutoIncrement == d.AutoIncrement &&
-		c.Generated == d.Generated && c.Stored == d.Stored && c.Comment == d.Comment
+		c.Generated == d.Generated && c.Stored == d.Stored && c.Comment == d.Comment && c.Invisible == d.Invisible
 }
 
 // Equal reports whether two types agree in every field.
 func (ty Type) Equal(other Type) bool {
 	return ty.Code == other.Code && ty.Length == other.Length && ty.Scale == other.Scale &&
-		ty.Unsigned == other.Unsigned && ty.Binary == other.Binary && slices.Equal(ty.Elems, other.Elems)
+		ty.Unsigned == other.Unsigned && ty.Zerofill == other.Zerofill && ty.Width == other.Width &&
+		ty.Binary == other.Binary && slices.Equal(ty.Elems, other.Elems)
 }
 
 // Equal reports whether two indexes agree in every field.
@@ -54,7 +55,8 @@ func (ix Index) Equal(other Index) bool {
 		ix.Invisible == other.Invisible && ix.Comment == other.Comment
 }
 
-// Hash returns 32 hexadecimal digits that are the same for equal tables.
+// Hash returns 32 hexadecimal digits that are the same for tables that agree in every field, whatever
+// the order of their indexes.
 func (t *Table) Hash() string {
 	ordered := *t
 	ordered.Indexes = sortedIndexes(t.Indexes)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
@@ -22,6 +21,8 @@ type constant struct {
 	text string
 	// number is set for a bare number, and raw for the bytes of a hexadecimal or bit literal.
 	number, raw bool
+	// approximate is set for a number with an exponent.
+	approximate bool
 }
 
 // now returns the one spelling of the current time that a column of this type takes.
@@ -31,23 +32,51 @@ func (ty Type) followsClock() bool {
 	return ty.Code == mysql.TypeDatetime || ty.Code == mysql.TypeTimestamp
 }
 
-// defaultOf returns the normal form of a column's default.
-func defaultOf(c Column, e ast.ExprNode, zone *time.Location) (string, error) {
+func (ty Type) takesLiteralDefault() bool {
+	f := ty.Family()
+	return f != BlobFamily && f != SpatialFamily && f != VectorFamily && ty.Code != mysql.TypeJSON
+}
+
+// setDefault gives the column the normal form of a default.
+func (c *Column) setDefault(e ast.ExprNode, d Defaults) error {
 	e = syntax.Bare(e)
+	c.Default, c.ExactDefault = "", ""
 	if value, ok := e.(ast.ValueExpr); ok && value.GetValue() == nil {
-		return "", nil
+		return nil
 	}
 	if value, ok := constantOf(e); ok {
-		return value.defaultFor(c, zone), nil
+		if c.Default = value.defaultFor(*c, d); c.Type.Code == mysql.TypeFloat && c.Type.Length == 0 && !value.raw {
+			exact, _ := strconv.ParseFloat(strings.TrimSpace(value.text), 64)
+			if shown, _ := strconv.ParseFloat(strings.Trim(c.Default, "'"), 64); float32(shown) != float32(exact) {
+				c.ExactDefault = strconv.FormatFloat(exact, 'g', -1, 64)
+			}
+		}
+		return nil
 	}
 	expr, err := normalExprOf(e)
+	if c.Default = "(" + expr + ")"; c.Type.followsClock() && (expr == "NOW()" || expr == fmt.Sprintf("NOW(%d)", c.Type.Scale)) {
+		c.Default = c.Type.now()
+	}
+	return err
+}
+
+// constantDefault returns the value of a default that is the same for every row.
+func (c Column) constantDefault() (constant, bool) {
+	if empty, ok := map[string]string{"(JSON_ARRAY())": "[]", "(JSON_OBJECT())": "{}"}[c.Default]; ok {
+		return constant{text: empty}, true
+	}
+	e, err := syntax.ParseExpr(c.Default)
 	if err != nil {
-		return "", err
+		return constant{}, false
 	}
-	if c.Type.followsClock() && (expr == "NOW()" || expr == fmt.Sprintf("NOW(%d)", c.Type.Scale)) {
-		return c.Type.now(), nil
-	}
-	return "(" + expr + ")", nil
+	return constantOf(e)
+}
+
+// tidbKeepsDefault reports whether TiDB can hold the column's constant default. It has none for TEXT,
+// BLOB and JSON, and stores others as UTF-8.
+func (c Column) tidbKeepsDefault() bool {
+	value, _ := c.constantDefault()
+	return c.Type.takesLiteralDefault() && (!c.Type.IsString() || utf8.ValidString(value.text))
 }
 
 func constantOf(e ast.ExprNode) (constant, bool) {
@@ -69,6 +98,8 @@ func constantOf(e ast.ExprNode) (constant, bool) {
 			return constant{text: value}, true
 		case ast.BinaryLiteral:
 			return constant{text: value.ToString(), raw: true}, true
+		case float64:
+			return constant{text: strings.Replace(floatText(value), "e+", "e", 1), number: true, approximate: true}, true
 		default:
 			return constant{text: fmt.Sprint(value), number: true}, true
 		}
@@ -77,38 +108,64 @@ func constantOf(e ast.ExprNode) (constant, bool) {
 }
 
 // defaultFor returns the SQL for the value that a column stores when it is given the constant.
-func (v constant) defaultFor(c Column, zone *time.Location) string {
+func (v constant) defaultFor(c Column, d Defaults) string {
 	ty := c.Type
-	switch ty.family() {
-	case integerFamily, decimalFamily, floatFamily:
+	if ty.collatable() || ty.Family() == BitFamily {
+		v = v.in(c, d)
+	}
+	switch ty.Family() {
+	case IntegerFamily, DecimalFamily, FloatFamily:
 		return Literal(v.numberFor(ty))
-	case bitFamily:
+	case BitFamily:
 		bits := new(big.Int).SetBytes([]byte(v.text))
 		if v.number {
 			bits.SetString(v.numberFor(Type{}), 10)
 		}
 		return "b'" + bits.Text(2) + "'"
-	case memberFamily:
-		return Literal(v.membersOf(ty))
-	case stringFamily:
+	case MemberFamily:
+		return constant{text: v.membersOf(ty)}.labelSQL()
+	case StringFamily:
 		if ty.Code == mysql.TypeString && ty.Binary {
 			v.text = strings.TrimRight(v.text, "\x00")
 		} else if ty.Code == mysql.TypeString {
 			v.text = strings.TrimRight(v.text, " ")
+		} else if excess := utf8.RuneCountInString(v.text) - ty.Length; excess > 0 && !ty.Binary {
+			v.text = strings.TrimSuffix(v.text, strings.Repeat(" ", excess))
 		}
 		return v.stringFor(c)
 	default:
 	}
 	switch ty.Code {
 	case mysql.TypeDate, mysql.TypeDatetime, mysql.TypeTimestamp:
-		return Literal(normalDatetime(v.text, ty, zone))
+		return Literal(normalDatetime(v.text, ty, d.Zone))
 	case mysql.TypeDuration:
 		return Literal(normalTime(v.text, ty.Scale))
 	case mysql.TypeYear:
+		if v.number {
+			v.text = v.numberFor(Type{})
+		}
 		return Literal(normalYear(v))
 	}
 	// MySQL takes a default for TEXT, BLOB and JSON only as an expression.
 	return "(" + v.stringFor(c) + ")"
+}
+
+// in returns a string as a column reads it: bytes are text in its character set, and a binary column
+// takes text as the bytes that the client sent.
+func (v constant) in(c Column, d Defaults) constant {
+	if c.Collation == "" && !v.raw {
+		v.text = syntax.Encode(v.text, d.Charset)
+	} else if text, err := syntax.Decode(v.text, Charset(c.Collation)); c.Collation != "" && v.raw && err == nil {
+		v.text, v.raw = text, false
+	}
+	return v
+}
+
+func (v constant) labelSQL() string {
+	if utf8.ValidString(v.text) {
+		return Literal(v.text)
+	}
+	return fmt.Sprintf("x'%x'", v.text)
 }
 
 // stringFor uses hexadecimal for bytes that are not text, which JSON could not store.
@@ -128,22 +185,31 @@ func (v constant) numberFor(ty Type) string {
 	} else if _, ok := number.SetString(strings.TrimSpace(v.text)); !ok {
 		return v.text
 	}
-	if ty.family() == floatFamily && ty.Length == 0 {
+	if ty.Family() == FloatFamily && ty.Length == 0 {
 		value, _ := number.Float64()
 		if ty.Code == mysql.TypeFloat {
 			// MySQL prints six digits of a FLOAT, so no more can be compared.
 			value, _ = strconv.ParseFloat(strconv.FormatFloat(float64(float32(value)), 'e', 5, 64), 64)
 		}
-		if size := math.Abs(value); size != 0 && (size < 1e-15 || size >= 1e15) {
-			return strconv.FormatFloat(value, 'e', -1, 64)
-		}
-		return strconv.FormatFloat(value, 'f', -1, 64)
+		return floatText(value)
+	}
+	if v.approximate && ty.Family() == IntegerFamily {
+		value, _ := number.Float64()
+		number.SetFloat64(math.RoundToEven(value))
 	}
 	text := number.FloatString(ty.Scale)
 	if strings.Trim(text, "-0.") == "" {
 		return strings.TrimPrefix(text, "-")
 	}
 	return text
+}
+
+// floatText uses an exponent where MySQL does.
+func floatText(value float64) string {
+	if size := math.Abs(value); size != 0 && (size < 1e-15 || size >= 1e15) {
+		return strconv.FormatFloat(value, 'e', -1, 64)
+	}
+	return strconv.FormatFloat(value, 'f', -1, 64)
 }
 
 // membersOf spells the value of an ENUM or SET as the type does, and in the type's order.
@@ -163,7 +229,8 @@ func (v constant) membersOf(ty Type) string {
 			chosen = append(chosen, member)
 		}
 	}
-	if len(chosen) == 0 && !v.number {
+	// A name that is none of the labels is one under the collation, which the target then applies.
+	if !v.number && len(chosen) < len(slices.Compact(slices.Sorted(slices.Values(given)))) {
 		return v.text
 	}
 	return strings.Join(chosen, ",")

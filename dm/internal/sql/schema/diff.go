@@ -10,7 +10,10 @@ type Statement struct {
 	SQL string
 	// Renames lists the columns that the statement renames: from, to.
 	Renames [][2]string
+	// Session has the zone and the laxness that the statement is to run in.
 	Session Session `json:",omitzero"`
+	// OnTiDB, if it is set, holds statements with the same effect, for a TiDB that would refuse SQL.
+	OnTiDB []string `json:",omitempty"`
 }
 
 // differ writes statements while it keeps a model of the table that they have made so far.
@@ -68,8 +71,10 @@ func (s Session) Diff(name Name, before *Table, a Alteration) []Statement {
 }
 
 func (d *differ) emit(clauses ...string) {
-	d.statements = append(d.statements, Statement{SQL: "ALTER TABLE " + d.name.String() + " " + strings.Join(clauses, ", ")})
+	d.statements = append(d.statements, Statement{SQL: d.sql(strings.Join(clauses, ", "))})
 }
+
+func (d *differ) sql(clauses string) string { return "ALTER TABLE " + d.name.String() + " " + clauses }
 
 // position returns where the column with this goal is now, or -1.
 func (d *differ) position(goal int) int {

@@ -1,6 +1,9 @@
 package schema
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // defineColumns modifies, moves and adds columns.
 func (d *differ) defineColumns() {
@@ -34,10 +37,10 @@ func (d *differ) defineColumns() {
 // predecessor that exists. It writes nothing if the column has both already.
 func (d *differ) define(goal int, c Column, move bool, also ...string) {
 	from := d.position(goal)
-	verb, changed := "ADD COLUMN ", true
 	natural := len(d.columns)
+	var old Column
 	if from >= 0 {
-		verb, changed, natural = "MODIFY COLUMN ", !d.columns[from].Equal(c), from
+		old, natural = d.columns[from].Column, from
 		d.columns = slices.Delete(d.columns, from, from+1)
 	}
 	to := natural
@@ -48,16 +51,21 @@ func (d *differ) define(goal int, c Column, move bool, also ...string) {
 		}
 	}
 	d.columns = slices.Insert(d.columns, to, liveColumn{Column: c, goal: goal})
-	clause := verb + c.definitionIn(d.want.After.Collation)
+	place := ""
 	switch {
 	case to != natural && to == 0:
-		clause += " FIRST"
+		place = " FIRST"
 	case to != natural:
-		clause += " AFTER " + Quote(d.columns[to-1].Name)
-	case !changed:
+		place = " AFTER " + Quote(d.columns[to-1].Name)
+	case from >= 0 && old.Equal(c):
 		return
 	}
-	d.emit(append([]string{clause}, also...)...)
+	place = strings.Join(append([]string{place}, also...), ", ")
+	if from < 0 {
+		d.emitAdd(c, place)
+	} else {
+		d.emitModify(old, c, place)
+	}
 }
 
 // steadyColumns returns the goals of a largest set of columns that are in the wanted order already.
@@ -93,5 +101,5 @@ func (d *differ) releaseAutoIncrement() {
 		return
 	}
 	c.AutoIncrement = false
-	d.emit("MODIFY COLUMN " + c.definitionIn(d.want.After.Collation))
+	d.emit("MODIFY COLUMN " + d.definition(c.Column))
 }

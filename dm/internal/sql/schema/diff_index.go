@@ -36,6 +36,10 @@ func (d *differ) matchIndexes() {
 // becomes reports whether an index can stay through the changes to its columns and end up as wanted.
 func (d *differ) becomes(ix, wanted Index) bool {
 	return ix.Kind == wanted.Kind && ix.Comment == wanted.Comment && slices.EqualFunc(ix.Parts, wanted.Parts, func(p, q IndexPart) bool {
+		// TiDB passes over DESC, so that alone is no reason to build a primary key or a renamed index anew.
+		if p.Descending != q.Descending && ix.Kind != PrimaryKey && ix.Name == wanted.Name && ix.Invisible == wanted.Invisible {
+			return false
+		}
 		if p.Expr != "" || q.Expr != "" {
 			return p.Expr == q.Expr && !d.disturbs(p.Expr)
 		}

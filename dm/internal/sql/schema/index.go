@@ -62,14 +62,14 @@ func (a *alterer) addConstraints(constraints ...*ast.Constraint) error {
 		}
 		for _, key := range c.Keys {
 			if key.Expr == nil {
-				ix.Parts = append(ix.Parts, IndexPart{Column: key.Column.Name.O, Prefix: max(key.Length, 0)})
+				ix.Parts = append(ix.Parts, IndexPart{Column: key.Column.Name.O, Prefix: max(key.Length, 0), Descending: key.Desc})
 				continue
 			}
 			expr, err := normalExprOf(key.Expr)
 			if err != nil {
 				return err
 			}
-			ix.Parts = append(ix.Parts, IndexPart{Expr: expr})
+			ix.Parts = append(ix.Parts, IndexPart{Expr: expr, Descending: key.Desc})
 		}
 		a.added = append(a.added, ix)
 	}
@@ -96,7 +96,7 @@ func (a *alterer) alterIndexes(clauses []*ast.AlterTableSpec) error {
 		if ix.ifNotExists && a.after.Index(cmp.Or(ix.Name, ix.Parts[0].Column)) >= 0 || ix.implied && a.served(i) {
 			continue
 		}
-		if at := a.after.Column(ix.Parts[0].Column); at >= 0 && a.after.Columns[at].Type.family() == spatialFamily &&
+		if at := a.after.Column(ix.Parts[0].Column); at >= 0 && a.after.Columns[at].Type.Family() == SpatialFamily &&
 			ix.Kind == PlainIndex && ix.Parts[0].Prefix == 0 && !a.defaults.MariaDB {
 			ix.Kind = SpatialIndex // as MySQL reads a plain index on a geometry
 		}
@@ -190,15 +190,28 @@ func (a *alterer) fitParts(ix Index) error {
 		}
 		c := a.after.Columns[at]
 		part.Column = c.Name
-		cuts := c.Type.family() == blobFamily || c.Type.family() == stringFamily && part.Prefix < c.Type.Length
+		cuts := c.Type.Family() == BlobFamily || c.Type.Family() == StringFamily && part.Prefix < c.Type.Length
 		if !cuts || ix.Kind == FulltextIndex {
 			part.Prefix = 0
-		} else if a.defaults.MariaDB && ix.Kind == PlainIndex && c.Type.family() == blobFamily && part.Prefix == 0 {
-			// MariaDB takes the longest prefix that it can, where MySQL refuses the index.
-			part.Prefix = min(int(min(c.Type.blobCapacity(), maxKeyBytes)), maxKeyBytes/charWidth(c.Collation))
+		}
+		if ix.Kind == PlainIndex && part.Prefix == 0 {
+			part.Prefix = c.LongestPrefix()
 		}
 	}
 	return nil
+}
+
+// LongestPrefix returns how much of a column that is too long for an index a plain index takes, or 0.
+// MariaDB, and MySQL in a lax session, choose that prefix where MySQL otherwise refuses the index.
+func (c Column) LongestPrefix() int {
+	most := maxKeyBytes / charWidth(c.Collation)
+	switch {
+	case c.Type.Family() == BlobFamily:
+		return int(min(c.Type.blobCapacity(), int64(most)))
+	case c.Type.Family() == StringFamily && c.Type.Length > most:
+		return most
+	}
+	return 0
 }
 
 // served reports whether another index makes that of a foreign key needless. Of two implied
@@ -206,7 +219,9 @@ func (a *alterer) fitParts(ix Index) error {
 func (a *alterer) served(implied int) bool {
 	parts := a.added[implied].Parts
 	serves := func(ix Index) bool {
-		return ix.Kind != FulltextIndex && len(ix.Parts) >= len(parts) && slices.Equal(ix.Parts[:len(parts)], parts)
+		return ix.Kind != FulltextIndex && len(ix.Parts) >= len(parts) && slices.EqualFunc(ix.Parts[:len(parts)], parts, func(p, q IndexPart) bool {
+			return p.Column == q.Column && p.Prefix == q.Prefix
+		})
 	}
 	for i, other := range a.added {
 		if serves(other.Index) && (!other.implied || len(other.Parts) > len(parts) || i > implied) {

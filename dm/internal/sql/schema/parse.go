@@ -2,10 +2,10 @@ package schema
 
 import (
 	"errors"
-	"slices"
+	"regexp"
+	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
-	"github.com/pingcap/tidb/pkg/parser/mysql"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/sql/syntax"
@@ -22,12 +22,18 @@ func Parse(createSQL string) (*Table, error) {
 }
 
 func parse(createSQL string) (*Table, error) {
-	tokens := syntax.Scan(createSQL, 0)
 	// A server in ANSI_QUOTES mode shows it by how it quotes the table's name.
-	if len(tokens) > 2 && tokens[2].Kind == syntax.Text {
-		tokens = syntax.Scan(createSQL, uint64(mysql.ModeANSIQuotes))
+	mode := uint64(syntax.MariaDB)
+	if strings.HasPrefix(createSQL, `CREATE TABLE "`) {
+		mode |= syntax.ANSIQuotes
 	}
-	node, err := syntax.Parse(withoutStorage(tokens), 0)
+	tokens, err := syntax.ScanWithin(autoRandom.ReplaceAllString(createSQL, "$1 AUTO_RANDOM"), mode)
+	if err != nil {
+		return nil, err
+	}
+	// The partitions are no part of a Table, and each server defines them in ways that the parser lacks.
+	partitions := tokens.Find("PARTITION")
+	node, err := syntax.Parse(tokens[:partitions], 0)
 	if err != nil {
 		return nil, err
 	}
@@ -36,29 +42,26 @@ func parse(createSQL string) (*Table, error) {
 		return nil, errors.New("the statement is not a CREATE TABLE")
 	}
 	// MySQL 8 always prints the collation of utf8mb4; the servers that omit it mean this one.
-	return FromAST(create, Defaults{Collation: "utf8mb4_0900_ai_ci", UTF8MB4: "utf8mb4_general_ci"})
+	t, err := FromAST(create, Defaults{Collation: "utf8mb4_0900_ai_ci", UTF8MB4: "utf8mb4_general_ci"})
+	if err == nil {
+		t.PartitionedBy = t.readPartitioning(tokens[partitions:])
+	}
+	return t, err
 }
 
-// withoutStorage drops the partitioning and the table options that a Table does not hold, since
-// each server has some that the parser lacks.
-func withoutStorage(ts syntax.Tokens) syntax.Tokens {
-	end := ts.Next(ts.Find("("))
-	kept, options := slices.Clone(ts[:end]), ts[end:]
-	for len(options) > 0 && !options.At(0, "PARTITION") {
-		rest := options
-		switch {
-		case rest.Take("CHARSET", "CHARACTER SET", "COLLATE", "COMMENT"):
-			rest.Take("=")
-			rest = rest[rest.Next(0):]
-		case rest.Take("WITH SYSTEM VERSIONING", "SELECT"):
-			return ts
-		default:
-			options = options[options.Next(0):]
-			continue
-		}
-		kept, options = append(kept, options[:len(options)-len(rest)]...), rest
-	}
-	return kept
+// autoRandom matches a column of TiDB's up to the comment that holds that attribute.
+var autoRandom = regexp.MustCompile(`(?m)^(  [^'\n]+) /\*T!\[auto_rand\] AUTO_RANDOM\([\d, ]+\) \*/`)
+
+// tidbLabels matches an ENUM or SET as TiDB prints it: with a backslash as it is, and not doubled.
+var tidbLabels = regexp.MustCompile("(?m)^(  `(?:[^`]|``)*` (?:enum|set)\\()((?:'(?:[^']|'')*',?)+)")
+
+// FromTiDB mends what TiDB prints for SHOW CREATE TABLE. In a label, \0, \n and \r stay ambiguous.
+func FromTiDB(createSQL string) string {
+	escape := strings.NewReplacer(`\0`, `\0`, `\n`, `\n`, `\r`, `\r`, `\`, `\\`)
+	return tidbLabels.ReplaceAllStringFunc(createSQL, func(column string) string {
+		parts := tidbLabels.FindStringSubmatch(column)
+		return parts[1] + escape.Replace(parts[2])
+	})
 }
 
 // FromAST returns the table that a CREATE TABLE from syntax.Parse defines.
@@ -69,6 +72,7 @@ func FromAST(create *ast.CreateTableStmt, d Defaults) (*Table, error) {
 	a, err := Alter(&Table{Collation: d.Resolve("", "")}, []*ast.AlterTableSpec{
 		{Tp: ast.AlterTableOption, Options: create.Options},
 		{Tp: ast.AlterTableAddColumns, NewColumns: create.Cols, NewConstraints: create.Constraints},
+		{Tp: ast.AlterTablePartition, Partition: create.Partition},
 	}, d)
 	return a.After, err
 }

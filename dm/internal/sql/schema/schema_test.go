@@ -26,7 +26,7 @@ func column(t *testing.T, definition string) schema.Column {
 func TestEveryServerGivesOneTable(t *testing.T) {
 	want := parse(t, "t (id SERIAL, ok BOOL NOT NULL DEFAULT 0, p DECIMAL(4,2) DEFAULT 1.5, at DATETIME DEFAULT NOW(), g INT AS (OK+1), KEY (at)) CHARSET utf8")
 	for server, text := range map[string]string{
-		"MySQL": `~t~ (~id~ bigint unsigned NOT NULL AUTO_INCREMENT, ~ok~ tinyint(1) NOT NULL DEFAULT '0' /*!80023 INVISIBLE */,
+		"MySQL": `~t~ (~id~ bigint unsigned NOT NULL AUTO_INCREMENT, ~ok~ tinyint(1) NOT NULL DEFAULT '0',
 			~p~ decimal(4,2) DEFAULT '1.50', ~at~ datetime DEFAULT CURRENT_TIMESTAMP, ~g~ int GENERATED ALWAYS AS ((~ok~ + 1)) VIRTUAL,
 			UNIQUE KEY ~id~ (~id~), KEY ~at~ (~at~)) /*!50100 TABLESPACE ~s~ */ ENGINE=InnoDB AUTO_INCREMENT=9 DEFAULT CHARSET=utf8mb3`,
 		"MariaDB": `"t" ("id" bigint(20) unsigned NOT NULL AUTO_INCREMENT, "ok" tinyint(1) NOT NULL DEFAULT 0, "p" decimal(4,2) DEFAULT 1.50,

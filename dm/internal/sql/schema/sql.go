@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/mysql"
@@ -11,9 +12,7 @@ import (
 )
 
 // Literal returns a string as it is written in SQL, in a session that has backslash escapes.
-func Literal(text string) string {
-	return syntax.Token{Kind: syntax.Text, Value: text}.String()
-}
+func Literal(text string) string { return string(syntax.AppendString(nil, text)) }
 
 // String returns the type as it is written in SQL.
 func (ty Type) String() string {
@@ -22,29 +21,36 @@ func (ty Type) String() string {
 		charset = binaryCollation
 	}
 	sql := strings.ToUpper(types.TypeToStr(ty.Code, charset))
-	switch ty.family() {
-	case spatialFamily:
+	switch ty.Family() {
+	case SpatialFamily:
 		if len(ty.Elems) > 0 {
 			return strings.ToUpper(ty.Elems[0])
 		}
-	case memberFamily:
+	case MemberFamily:
 		members := make([]string, len(ty.Elems))
 		for i, member := range ty.Elems {
-			members[i] = Literal(member)
+			members[i] = constant{text: member}.labelSQL()
 		}
 		sql += "(" + strings.Join(members, ",") + ")"
-	case stringFamily, bitFamily:
+	case VectorFamily:
+		return fmt.Sprintf("VECTOR(%d)", ty.Length)
+	case IntegerFamily:
+		sql += precision(ty.Width)
+	case StringFamily, BitFamily:
 		sql += fmt.Sprintf("(%d)", ty.Length)
-	case decimalFamily, floatFamily:
+	case DecimalFamily, FloatFamily:
 		if ty.Length > 0 {
 			sql += fmt.Sprintf("(%d,%d)", ty.Length, ty.Scale)
 		}
-	case clockFamily:
+	case ClockFamily:
 		sql += precision(ty.Scale)
 	default:
 	}
 	if ty.Unsigned {
 		sql += " UNSIGNED"
+	}
+	if ty.Zerofill {
+		sql += " ZEROFILL"
 	}
 	return sql
 }
@@ -61,28 +67,46 @@ func (c Column) Definition() string { return c.definitionIn("") }
 
 // definitionIn leaves out the collation if the column inherits it from its table.
 func (c Column) definitionIn(tableCollation string) string {
-	words := []string{Quote(c.Name), c.Type.String()}
-	add := func(wanted bool, sql string) {
-		if wanted {
-			words = append(words, sql)
-		}
+	srid := ""
+	if c.Type.Family() == SpatialFamily && len(c.Type.Elems) > 1 {
+		srid = "SRID " + c.Type.Elems[1]
 	}
-	add(c.Collation != "" && c.Collation != tableCollation, CollationSQL(c.Collation))
-	add(c.Type.Binary && c.Type.family() == memberFamily, CollationSQL(binaryCollation))
-	add(c.Generated != "", "GENERATED ALWAYS AS ("+c.Generated+")")
-	add(c.virtual(), "VIRTUAL")
-	add(c.Stored, "STORED")
-	add(!c.Nullable, "NOT NULL")
-	// Without explicit_defaults_for_timestamp a TIMESTAMP is NOT NULL unless it says otherwise.
-	add(c.Nullable && c.Generated == "" && (c.Type.Code == mysql.TypeTimestamp || c.AutoIncrement), "NULL")
-	if c.Type.family() == spatialFamily && len(c.Type.Elems) > 1 {
-		words = append(words, "SRID "+c.Type.Elems[1])
+	return phrase(Quote(c.Name), c.Type.String(),
+		when(c.Collation != "" && c.Collation != tableCollation, CollationSQL(c.Collation)),
+		when(c.Type.Binary && c.Type.Family() == MemberFamily, CollationSQL(binaryCollation)),
+		when(c.Generated != "", "GENERATED ALWAYS AS ("+c.Generated+")"),
+		when(c.virtual(), "VIRTUAL"), when(c.Stored, "STORED"),
+		c.Behaviour(), srid,
+		when(c.AutoIncrement, "AUTO_INCREMENT"), when(c.Invisible, syntax.Invisible),
+		when(c.Comment != "", "COMMENT "+Literal(c.Comment)))
+}
+
+// Behaviour returns the column's nullability, DEFAULT and ON UPDATE, as a session in UTC is to read them.
+func (c Column) Behaviour() string {
+	return phrase(when(!c.Nullable, "NOT NULL"),
+		// Without explicit_defaults_for_timestamp a TIMESTAMP is NOT NULL unless it says otherwise.
+		when(c.Nullable && c.Generated == "" && (c.Type.Code == mysql.TypeTimestamp || c.AutoIncrement), "NULL"),
+		c.DefaultSQL(), when(c.OnUpdate != "", "ON UPDATE "+c.OnUpdate))
+}
+
+// DefaultSQL returns the column's DEFAULT with all its digits, or "" if it has none.
+func (c Column) DefaultSQL() string {
+	// A copy of the column may have been given another Default since.
+	if c.ExactDefault != "" && (constant{text: c.ExactDefault}).defaultFor(c, Defaults{}) == c.Default {
+		return "DEFAULT " + Literal(c.ExactDefault)
 	}
-	add(c.Default != "", "DEFAULT "+c.Default)
-	add(c.OnUpdate != "", "ON UPDATE "+c.OnUpdate)
-	add(c.AutoIncrement, "AUTO_INCREMENT")
-	add(c.Comment != "", "COMMENT "+Literal(c.Comment))
-	return strings.Join(words, " ")
+	return when(c.Default != "", "DEFAULT "+c.Default)
+}
+
+func when(wanted bool, sql string) string {
+	if wanted {
+		return sql
+	}
+	return ""
+}
+
+func phrase(words ...string) string {
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
 }
 
 func (c Column) virtual() bool { return c.Generated != "" && !c.Stored }
@@ -103,6 +127,9 @@ func (ix Index) Definition() string {
 		parts[i] = Quote(part.Column) + precision(part.Prefix)
 		if part.Expr != "" {
 			parts[i] = "(" + part.Expr + ")"
+		}
+		if part.Descending {
+			parts[i] += " DESC"
 		}
 	}
 	sql += " (" + strings.Join(parts, ", ") + ")"

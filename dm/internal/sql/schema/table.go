@@ -2,7 +2,7 @@
 // that leads from one table to another. It does no I/O.
 package schema
 
-import "strings"
+import "github.com/shardmerge/dm/dm/internal/sql/syntax"
 
 // Name is a table's database and name. Table is empty where a database is meant.
 type Name struct {
@@ -19,9 +19,7 @@ func (n Name) String() string {
 }
 
 // Quote returns an identifier as it is written in SQL.
-func Quote(identifier string) string {
-	return "`" + strings.ReplaceAll(identifier, "`", "``") + "`"
-}
+func Quote(identifier string) string { return syntax.Quote(identifier) }
 
 // Table is a table's definition in normal form: two definitions that MySQL treats alike are equal
 // field by field. A Table is never changed once shared. Its JSON is a stored format.
@@ -30,6 +28,8 @@ type Table struct {
 	Comment   string   `json:"comment,omitempty"`
 	Columns   []Column `json:"columns"`
 	Indexes   []Index  `json:"indexes,omitempty"`
+	// PartitionedBy takes no part in Equal: a target need not be partitioned as its shards are.
+	PartitionedBy Partitioning `json:"partitioned-by,omitempty"`
 }
 
 // Column is one column. Expressions are SQL text.
@@ -40,23 +40,31 @@ type Column struct {
 	Collation string `json:"collation,omitempty"`
 	Nullable  bool   `json:"nullable,omitempty"`
 	// Default is empty both for no default and for DEFAULT NULL.
-	Default       string `json:"default,omitempty"`
+	Default string `json:"default,omitempty"`
+	// ExactDefault has the digits of a FLOAT's default that Default lacks. It takes no part in Equal.
+	ExactDefault  string `json:"exact-default,omitempty"`
 	OnUpdate      string `json:"on-update,omitempty"`
 	AutoIncrement bool   `json:"auto-increment,omitempty"`
 	Generated     string `json:"generated,omitempty"`
 	Stored        bool   `json:"stored,omitempty"`
 	Comment       string `json:"comment,omitempty"`
+	Invisible     bool   `json:"invisible,omitempty"`
+	// AutoRandom marks a key that a TiDB target fills in by itself. It takes no part in Equal, and is never written.
+	AutoRandom bool `json:"auto-random,omitempty"`
 }
 
 // Type is a column's data type, without its character set.
 type Type struct {
-	// Code is one of the parser's mysql.Type constants.
+	// Code is one of the parser's mysql.Type constants, or TypeVector.
 	Code byte `json:"code"`
-	// Length counts characters, bytes, bits or decimal digits. An integer's display width is dropped.
+	// Length counts characters, bytes, bits, decimal digits or a VECTOR's dimensions.
 	Length int `json:"length,omitempty"`
 	// Scale counts the digits after the point, of a number or of a second.
 	Scale    int  `json:"scale,omitempty"`
 	Unsigned bool `json:"unsigned,omitempty"`
+	Zerofill bool `json:"zerofill,omitempty"`
+	// Width is an integer's display width, which is kept only with Zerofill.
+	Width int `json:"width,omitempty"`
 	// Binary tells BINARY, VARBINARY and BLOB from CHAR, VARCHAR and TEXT.
 	Binary bool `json:"binary,omitempty"`
 	// Elems lists the members of an ENUM or SET. For a spatial type it holds the name, then any SRID.
@@ -86,9 +94,10 @@ type Index struct {
 
 // IndexPart is a column, perhaps a prefix of it, or an expression.
 type IndexPart struct {
-	Column string `json:"column,omitempty"`
-	Prefix int    `json:"prefix,omitempty"`
-	Expr   string `json:"expr,omitempty"`
+	Column     string `json:"column,omitempty"`
+	Prefix     int    `json:"prefix,omitempty"`
+	Expr       string `json:"expr,omitempty"`
+	Descending bool   `json:"descending,omitempty"`
 }
 
 // NewColumn is the origin of a column that did not exist before.

@@ -75,7 +75,9 @@ func fromColumnInfo(info *model.ColumnInfo, tableCollation string) (c Column, er
 	}
 	if c.Type.collatable() {
 		c.setCollation(Defaults{Collation: tableCollation}.Resolve(info.GetCharset(), info.GetCollate()))
-	} else if c.Type.family() == spatialFamily {
+	} else if c.Type.Family() == VectorFamily {
+		c.Type.Length = info.GetFlen()
+	} else if c.Type.Family() == SpatialFamily {
 		c.Type.Elems = info.GetElems()
 	}
 	if mysql.HasOnUpdateNowFlag(flags) {
@@ -90,17 +92,17 @@ func fromColumnInfo(info *model.ColumnInfo, tableCollation string) (c Column, er
 	clock := (c.Type.followsClock() || c.Type.Code == mysql.TypeDate) && strings.HasPrefix(strings.ToUpper(text), "CURRENT_")
 	switch {
 	case info.DefaultValueBit != nil:
-		c.Default = constant{text: string(info.DefaultValueBit), raw: true}.defaultFor(c, nil)
+		c.Default = constant{text: string(info.DefaultValueBit), raw: true}.defaultFor(c, Defaults{})
 	case info.DefaultValue == nil:
 	case info.DefaultIsExpr || clock:
 		e, err := syntax.ParseExpr(text)
 		if err != nil {
 			return c, err
 		}
-		c.Default, err = defaultOf(c, e, nil)
+		err = c.setDefault(e, Defaults{})
 		return c, err
 	default:
-		c.Default = constant{text: text}.defaultFor(c, nil)
+		c.Default = constant{text: text}.defaultFor(c, Defaults{})
 	}
 	return c, nil
 }

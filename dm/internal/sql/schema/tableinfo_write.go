@@ -14,7 +14,7 @@ import (
 )
 
 // TableInfo returns t as TiDB's table model, in the JSON that stock DM stores. That model has no
-// FULLTEXT or SPATIAL indexes, so they are left out.
+// FULLTEXT or SPATIAL indexes, no DESC and no invisible columns, so they are left out.
 func (t *Table) TableInfo(name string) []byte {
 	info := &model.TableInfo{
 		Name: model.NewCIStr(name), Charset: Charset(t.Collation), Collate: t.Collation, Comment: t.Comment,
@@ -76,12 +76,14 @@ func (c Column) fieldType() *types.FieldType {
 	ty := c.Type
 	ft := types.NewFieldType(ty.Code)
 	length, scale := mysql.GetDefaultFieldLengthAndDecimal(ty.Code)
-	switch f := ty.family(); {
-	case f == clockFamily && ty.Scale > 0:
+	switch f := ty.Family(); {
+	case f == ClockFamily && ty.Scale > 0:
 		length, scale = length+1+ty.Scale, ty.Scale
-	case f == stringFamily || ty.Length > 0:
+	case f == StringFamily || ty.Length > 0:
 		length, scale = ty.Length, ty.Scale
-	case ty.Unsigned && f == integerFamily && ty.Code != mysql.TypeLonglong:
+	case ty.Width > 0:
+		length = ty.Width
+	case ty.Unsigned && f == IntegerFamily && ty.Code != mysql.TypeLonglong:
 		length--
 	}
 	ft.SetFlen(length)
@@ -90,11 +92,11 @@ func (c Column) fieldType() *types.FieldType {
 	collation := cmp.Or(c.Collation, binaryCollation)
 	ft.SetCharset(Charset(collation))
 	ft.SetCollate(collation)
-	temporal := ty.family() == clockFamily || ty.Code == mysql.TypeDate
+	temporal := ty.Family() == ClockFamily || ty.Code == mysql.TypeDate
 	for flag, set := range map[uint]bool{
 		mysql.NotNullFlag:        !c.Nullable,
 		mysql.UnsignedFlag:       ty.Unsigned || ty.Code == mysql.TypeBit || ty.Code == mysql.TypeYear,
-		mysql.ZerofillFlag:       ty.Code == mysql.TypeYear,
+		mysql.ZerofillFlag:       ty.Zerofill || ty.Code == mysql.TypeYear,
 		mysql.BinaryFlag:         ty.Binary || temporal || ty.Code == mysql.TypeJSON,
 		mysql.AutoIncrementFlag:  c.AutoIncrement,
 		mysql.OnUpdateNowFlag:    c.OnUpdate != "",

@@ -2,10 +2,12 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/mysql"
 	"github.com/pingcap/tidb/pkg/types"
 )
@@ -56,4 +58,42 @@ func normalYear(v constant) string {
 		year += 1900
 	}
 	return fmt.Sprintf("%04d", year)
+}
+
+// defaultIn returns the column's default as a session in a zone is to read it.
+func (c Column) defaultIn(zone *time.Location) string {
+	value, ok := c.constantDefault()
+	utc, err := time.Parse(time.DateTime, value.text)
+	if !ok || err != nil || zone == nil || c.Type.Code != mysql.TypeTimestamp {
+		return c.Default
+	}
+	return Literal(utc.In(zone).Format(time.DateTime + ".999999"))
+}
+
+// UnixTime returns the seconds of a literal date in a zone, which is UTC if it is nil.
+func UnixTime(e ast.ExprNode, zone *time.Location) (int64, bool) {
+	value, ok := constantOf(e)
+	utc, err := time.Parse(time.DateTime, normalDatetime(value.text, Type{Code: mysql.TypeTimestamp}, zone))
+	return utc.Unix(), ok && err == nil
+}
+
+// implyTimestamps gives each TIMESTAMP that is NOT NULL the default that a session without
+// explicit_defaults_for_timestamp implies: the clock for the table's first, and zero for the others.
+func (a *alterer) implyTimestamps() {
+	first := true
+	for i := range a.after.Columns {
+		c := &a.after.Columns[i]
+		if c.Type.Code != mysql.TypeTimestamp {
+			continue
+		}
+		defined := a.origin[i] == NewColumn || slices.Contains(a.redefined, a.origin[i])
+		switch {
+		case c.Nullable || c.Default != "" || c.Generated != "":
+		case first && c.OnUpdate == "":
+			c.Default, c.OnUpdate = c.Type.now(), c.Type.now()
+		case defined:
+			c.Default = constant{text: "0"}.defaultFor(*c, Defaults{})
+		}
+		first = false
+	}
 }

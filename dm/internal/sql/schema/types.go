@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -8,21 +9,29 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/types"
 )
 
-// family groups the types that differ only in size.
-type family uint8
+// Family groups the types that differ only in size.
+type Family uint8
 
+// The families. DATE, YEAR and JSON are each alone, and have OtherFamily.
 const (
-	otherFamily family = iota
-	integerFamily
-	decimalFamily
-	floatFamily
-	bitFamily
-	clockFamily  // TIME, DATETIME and TIMESTAMP, which have fractional seconds
-	stringFamily // CHAR, VARCHAR and their binary forms
-	blobFamily   // the sizes of TEXT and BLOB
-	memberFamily // ENUM and SET
-	spatialFamily
+	OtherFamily Family = iota
+	IntegerFamily
+	DecimalFamily
+	FloatFamily
+	BitFamily
+	ClockFamily  // TIME, DATETIME and TIMESTAMP, which have fractional seconds
+	StringFamily // CHAR, VARCHAR and their binary forms
+	BlobFamily   // the sizes of TEXT and BLOB
+	MemberFamily // ENUM and SET
+	SpatialFamily
+	VectorFamily
 )
+
+// TypeVector is the code of MySQL's VECTOR, which holds four bytes for each dimension.
+const TypeVector byte = 242
+
+// DefaultDimensions is the length of a VECTOR that gives none.
+const DefaultDimensions = 2048
 
 // The codes of two families, from the narrowest, and the size of each.
 var (
@@ -32,35 +41,38 @@ var (
 	blobBytes    = []int64{1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1}
 )
 
-func (ty Type) family() family {
+// Family returns the type's family.
+func (ty Type) Family() Family {
 	switch ty.Code {
 	case mysql.TypeTiny, mysql.TypeShort, mysql.TypeInt24, mysql.TypeLong, mysql.TypeLonglong:
-		return integerFamily
+		return IntegerFamily
 	case mysql.TypeNewDecimal:
-		return decimalFamily
+		return DecimalFamily
 	case mysql.TypeFloat, mysql.TypeDouble:
-		return floatFamily
+		return FloatFamily
 	case mysql.TypeBit:
-		return bitFamily
+		return BitFamily
 	case mysql.TypeDuration, mysql.TypeDatetime, mysql.TypeTimestamp:
-		return clockFamily
+		return ClockFamily
 	case mysql.TypeString, mysql.TypeVarchar:
-		return stringFamily
+		return StringFamily
 	case mysql.TypeTinyBlob, mysql.TypeBlob, mysql.TypeMediumBlob, mysql.TypeLongBlob:
-		return blobFamily
+		return BlobFamily
 	case mysql.TypeEnum, mysql.TypeSet:
-		return memberFamily
+		return MemberFamily
 	case mysql.TypeGeometry:
-		return spatialFamily
+		return SpatialFamily
+	case TypeVector:
+		return VectorFamily
 	}
-	return otherFamily
+	return OtherFamily
 }
 
+// IsString reports whether the type is a CHAR, VARCHAR or TEXT, or a binary form of one.
+func (ty Type) IsString() bool { return ty.Family() == StringFamily || ty.Family() == BlobFamily }
+
 // collatable reports whether the type has a character set, which may be binary.
-func (ty Type) collatable() bool {
-	f := ty.family()
-	return f == stringFamily || f == blobFamily || f == memberFamily
-}
+func (ty Type) collatable() bool { return ty.IsString() || ty.Family() == MemberFamily }
 
 // magnitudeBits returns the bits of an integer type that are not its sign.
 func (ty Type) magnitudeBits() int {
@@ -73,7 +85,7 @@ func (ty Type) magnitudeBits() int {
 
 // integerDigits returns the most digits that an integer or DECIMAL has before the point.
 func (ty Type) integerDigits() int {
-	if ty.family() == integerFamily {
+	if ty.Family() == IntegerFamily {
 		return int(float64(ty.magnitudeBits())*math.Log10(2)) + 1
 	}
 	return ty.Length - ty.Scale
@@ -118,27 +130,31 @@ func typeOf(ft *types.FieldType) Type {
 	}
 	length, scale := ft.GetFlen(), max(ft.GetDecimal(), 0)
 	unsigned := ft.GetFlag()&(mysql.UnsignedFlag|mysql.ZerofillFlag) != 0
-	switch ty.family() {
-	case integerFamily:
-		ty.Unsigned = unsigned
-	case decimalFamily:
+	numeric := ty.exact() || ty.Family() == FloatFamily
+	ty.Zerofill = numeric && mysql.HasZerofillFlag(ft.GetFlag())
+	switch ty.Family() {
+	case IntegerFamily:
+		if ty.Unsigned = unsigned; ty.Zerofill {
+			ty.Width = cmp.Or(max(length, 0), ty.integerDigits())
+		}
+	case DecimalFamily:
 		ty.Length, ty.Scale, ty.Unsigned = length, scale, unsigned
 		if length <= 0 {
 			ty.Length = 10
 		}
-	case floatFamily:
+	case FloatFamily:
 		ty.Unsigned = unsigned
 		if length > 0 && ft.GetDecimal() != types.UnspecifiedLength {
 			ty.Length, ty.Scale = length, scale
 		}
-	case bitFamily, stringFamily:
+	case BitFamily, StringFamily:
 		ty.Length = length
 		if length == types.UnspecifiedLength {
 			ty.Length = 1
 		}
-	case clockFamily:
+	case ClockFamily:
 		ty.Scale = scale
-	case memberFamily:
+	case MemberFamily:
 		ty.Elems = slices.Clone(ft.GetElems())
 	default:
 	}

@@ -13,41 +13,41 @@ func JoinTypes(a, b Type) (Type, bool) {
 	if a.Equal(b) {
 		return a, true
 	}
-	if a.family() != b.family() || a.Binary != b.Binary {
+	if a.Family() != b.Family() || a.Family() == VectorFamily || a.Binary != b.Binary {
 		return Type{}, false
 	}
 	join := Type{
 		Code: a.Code, Length: max(a.Length, b.Length), Scale: max(a.Scale, b.Scale),
 		Unsigned: a.Unsigned && b.Unsigned, Binary: a.Binary,
 	}
-	if a.family() == floatFamily {
+	if a.Family() == FloatFamily {
 		join.Code = max(a.Code, b.Code)
 	} else if code, err := schemacmp.FieldTp(a.Code).Join(schemacmp.FieldTp(b.Code)); err == nil {
 		join.Code = code.Unwrap().(byte)
 	} else {
 		return Type{}, false
 	}
-	switch a.family() {
-	case integerFamily:
+	switch a.Family() {
+	case IntegerFamily:
 		// A signed type needs one size more to hold an unsigned one.
 		if wider := slices.Index(integerCodes, join.Code) + 1; wider < len(integerCodes) && !(join.holds(a) && join.holds(b)) {
 			join.Code = integerCodes[wider]
 		}
-	case decimalFamily:
+	case DecimalFamily:
 		if join.Length = max(a.integerDigits(), b.integerDigits()) + join.Scale; join.Length > mysql.MaxDecimalWidth {
 			return Type{}, false
 		}
-	case floatFamily:
+	case FloatFamily:
 		if a.Length == 0 || b.Length == 0 || a.Scale != b.Scale || a.Code != b.Code {
 			join.Length, join.Scale = 0, 0
 		}
-	case memberFamily:
+	case MemberFamily:
 		members, err := schemacmp.StringList(a.Elems).Join(schemacmp.StringList(b.Elems))
 		if err != nil {
 			return Type{}, false
 		}
 		join.Elems = members.Unwrap().([]string)
-	case spatialFamily:
+	case SpatialFamily:
 		join.Elems = []string{"geometry"}
 	default:
 	}
@@ -61,6 +61,9 @@ func JoinTypes(a, b Type) (Type, bool) {
 // It ignores the other attributes, nullability among them.
 func Holds(wide, narrow Column) bool {
 	w, n := wide.Type, narrow.Type
+	if n.Code == TypeVector && w.IsString() {
+		n = Type{Code: mysql.TypeVarchar, Length: 4 * n.Length, Binary: true}
+	}
 	if !w.collatable() || !n.collatable() {
 		return w.holds(n)
 	}
@@ -75,11 +78,11 @@ func Holds(wide, narrow Column) bool {
 		width = int64(charWidth(narrow.Collation))
 	}
 	switch {
-	case w.family() == blobFamily && n.family() == blobFamily:
+	case w.Family() == BlobFamily && n.Family() == BlobFamily:
 		return sameBytes && w.holds(n) || w.blobCapacity() >= n.blobCapacity()*width
-	case w.family() == blobFamily && n.family() != memberFamily:
+	case w.Family() == BlobFamily && n.Family() != MemberFamily:
 		return w.blobCapacity() >= int64(n.Length)*width
-	case w.Code == mysql.TypeVarchar && n.family() == blobFamily:
+	case w.Code == mysql.TypeVarchar && n.Family() == BlobFamily:
 		return int64(w.Length) >= n.blobCapacity()
 	}
 	return w.holds(n)
@@ -108,28 +111,30 @@ func (ty Type) holds(n Type) bool {
 	if ty.Unsigned && !n.Unsigned {
 		return false
 	}
-	same := ty.family() == n.family()
-	switch ty.family() {
-	case integerFamily:
+	same := ty.Family() == n.Family()
+	switch ty.Family() {
+	case IntegerFamily:
 		return same && ty.magnitudeBits() >= n.magnitudeBits()
-	case decimalFamily:
-		return (same || n.family() == integerFamily) && ty.Scale >= n.Scale && ty.integerDigits() >= n.integerDigits()
-	case floatFamily:
+	case DecimalFamily:
+		return (same || n.Family() == IntegerFamily) && ty.Scale >= n.Scale && ty.integerDigits() >= n.integerDigits()
+	case FloatFamily:
 		return same && ty.Code >= n.Code &&
 			(ty.Length == 0 || ty.Code == n.Code && n.Length > 0 && ty.Scale == n.Scale && ty.Length >= n.Length)
-	case bitFamily:
+	case BitFamily:
 		return same && ty.Length >= n.Length
-	case clockFamily:
+	case ClockFamily:
 		return ty.Code == n.Code && ty.Scale >= n.Scale || ty.Code == mysql.TypeDatetime && n.Code == mysql.TypeDate
-	case stringFamily:
+	case StringFamily:
 		// CHAR loses trailing spaces and BINARY adds zeros.
 		return same && ty.Length >= n.Length && (ty.Code == mysql.TypeVarchar || n.Code == mysql.TypeString && !ty.Binary)
-	case blobFamily:
+	case BlobFamily:
 		return same && ty.blobCapacity() >= n.blobCapacity()
-	case memberFamily:
+	case MemberFamily:
 		return ty.Code == n.Code && ty.hasMembers(n.Elems)
-	case spatialFamily:
+	case SpatialFamily:
 		return same && slices.Equal(ty.Elems, []string{"geometry"})
+	case VectorFamily:
+		return same && ty.Length >= n.Length
 	default:
 		return false
 	}

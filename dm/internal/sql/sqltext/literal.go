@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
 )
 
 // hexLimit is the longest binary string written in hex, which is legible but twice the size.
@@ -43,10 +44,10 @@ func Append(dst []byte, v row.Value, c *schema.Column, tidb bool) ([]byte, error
 // appendText leaves the conversion of a legacy character set to MySQL, whose own tables are exact.
 // TiDB knows few of them, and stores what it calls latin1 as UTF-8, so it always gets UTF-8.
 func appendText(dst []byte, text, charset string, tidb bool) ([]byte, error) {
-	if isUTF8(text, charset) {
+	if syntax.IsUTF8(text, charset) {
 		return AppendString(dst, text), nil
 	}
-	if !tidb && !isUnicode(charset) {
+	if !tidb && !syntax.IsWide(charset) {
 		dst = append(append(append(dst, '_'), charset...), " x'"...)
 		return append(hex.AppendEncode(dst, []byte(text)), '\''), nil
 	}
@@ -55,21 +56,7 @@ func appendText(dst []byte, text, charset string, tidb bool) ([]byte, error) {
 }
 
 // AppendString appends UTF-8 text in quotes.
-func AppendString(dst []byte, s string) []byte {
-	dst = append(dst, '\'')
-	start := 0
-	for i := range len(s) {
-		switch s[i] {
-		case '\'', '\\':
-			dst = append(append(dst, s[start:i]...), s[i])
-			start = i
-		case 0:
-			dst = append(append(dst, s[start:i]...), '\\', '0')
-			start = i + 1
-		}
-	}
-	return append(append(dst, s[start:]...), '\'')
-}
+func AppendString(dst []byte, s string) []byte { return syntax.AppendString(dst, s) }
 
 // AppendBytes appends a binary string.
 func AppendBytes(dst []byte, s string) []byte {

@@ -45,6 +45,9 @@ func LookupCharset(name string) Charset {
 	return Charset{Width: 4, Collation: name + "_general_ci"}
 }
 
+// DatabaseCharset stands for the DEFAULT that a table may give as its character set.
+const DatabaseCharset = "default"
+
 // The parser refuses names that are missing from its process-wide tables.
 func init() {
 	for name, cs := range charsets {
@@ -54,18 +57,30 @@ func init() {
 			})
 		}
 	}
-	mariaDB := map[string]int{
-		"latin1_swedish_nopad_ci": 1032, "latin1_nopad_bin": 1071,
-		"utf8_general_nopad_ci": 1057, "utf8_nopad_bin": 1107, "utf8_unicode_nopad_ci": 1216,
-		"utf8mb4_general_nopad_ci": 1069, "utf8mb4_nopad_bin": 1070, "utf8mb4_unicode_nopad_ci": 1248,
-		"utf8mb4_unicode_520_nopad_ci": 1270,
+	charset.AddCharset(&charset.Charset{Name: DatabaseCharset, Collations: map[string]*charset.Collation{}})
+	for i, name := range mariaDBCollations() {
+		if _, err := charset.GetCollationByName(name); err != nil {
+			set, _, _ := strings.Cut(name, "_")
+			charset.AddCollation(&charset.Collation{ID: -1 - i, CharsetName: set, Name: name})
+		}
 	}
-	for i, variant := range strings.Fields("ai_ci ai_cs as_ci as_cs nopad_ai_ci nopad_ai_cs nopad_as_ci nopad_as_cs") {
-		mariaDB["utf8_uca1400_"+variant] = 2048 + i
-		mariaDB["utf8mb4_uca1400_"+variant] = 2304 + i
+}
+
+// mariaDBCollations lists at least those that MySQL lacks. MariaDB lets uca1400's go without their character set.
+func mariaDBCollations() (names []string) {
+	for name, cs := range charsets {
+		names = append(names, name+"_nopad_bin", strings.Replace(cs.Collation, "_ci", "_nopad_ci", 1))
 	}
-	for name, id := range mariaDB {
-		set, _, _ := strings.Cut(name, "_")
-		charset.AddCollation(&charset.Collation{ID: id, CharsetName: set, Name: name})
+	for _, set := range []string{"", "utf8_", "utf8mb4_", "ucs2_", "utf16_", "utf32_"} {
+		for _, own := range strings.Fields("general_nopad_ci unicode_nopad_ci unicode_520_nopad_ci myanmar_ci thai_520_w2 croatian_mysql561_ci general1400_as_ci") {
+			names = append(names, set+own)
+		}
+		for _, language := range strings.Split(",icelandic_,latvian_,romanian_,slovenian_,polish_,estonian_,spanish_,swedish_,turkish_,czech_,danish_,"+
+			"lithuanian_,slovak_,spanish2_,roman_,persian_,esperanto_,hungarian_,sinhala_,german2_,vietnamese_,croatian_", ",") {
+			for _, variant := range strings.Fields("ai_ci ai_cs as_ci as_cs nopad_ai_ci nopad_ai_cs nopad_as_ci nopad_as_cs") {
+				names = append(names, set+"uca1400_"+language+variant)
+			}
+		}
 	}
+	return names
 }

@@ -17,9 +17,9 @@ const grammarModes = mysql.ModeRealAsFloat | mysql.ModePipesAsConcat | mysql.Mod
 
 var parsers = sync.Pool{New: func() any { return parser.New() }}
 
-// Parse parses one statement. ALGORITHM, LOCK and the visibility of columns are left out of the tree.
+// Parse parses one statement. What Tokens.Clauses leaves out is not in the tree.
 func Parse(ts Tokens, mode uint64) (node ast.StmtNode, err error) {
-	if ts, err = adapt(ts); err != nil {
+	if ts, err = (adapter{mode}).statement(ts); err != nil {
 		return nil, err
 	}
 	// One odd statement must not take down the process that replicates every other table.

@@ -1,13 +1,21 @@
-// Package syntax fits the DDL of MySQL and MariaDB to TiDB's parser. It reads a statement under
-// its SQL mode, disguises the syntax that the parser lacks and undoes the disguise on printing.
 package syntax
 
-import "strings"
+import (
+	"math"
+	"slices"
+	"strings"
+)
 
-// The bits of sql_mode that change how text is split into tokens.
+// The bits of sql_mode that change how a statement is read.
 const (
-	modeANSIQuotes         = 1 << 2
-	modeNoBackslashEscapes = 1 << 20
+	ANSIQuotes         = 1 << 2
+	NoBackslashEscapes = 1 << 20
+	// MariaDB is no bit of a server's. It asks for MariaDB's reading of a statement.
+	MariaDB = 1 << 63
+
+	modeOracle      = 1 << 9
+	modeMaxDB       = 1 << 12
+	modeEmptyIsNull = 1 << 32
 )
 
 // Kind is the lexical class of a Token.
@@ -27,60 +35,102 @@ const (
 
 // Token is one unit of a statement. The Value of a quoted token has no quotes or escapes.
 type Token struct {
-	Kind  Kind
 	Value string
+	// from and to are the token's offsets in the text that it was read from.
+	from, to uint32
+	Kind     Kind
 	// glued tokens follow their predecessor directly, as the parts of 1.5 or x'00' do.
 	glued bool
 }
 
-// Scan splits a statement into tokens. Comments are dropped, except that MySQL's versioned
-// comments give their content.
-func Scan(sql string, mode uint64) Tokens {
-	var tokens Tokens
-	glued, versioned := false, false
-	for sql != "" {
-		if rest := skipBlank(sql, &versioned); len(rest) < len(sql) {
-			sql, glued = rest, false
-			continue
-		}
-		var token Token
-		token, sql = scanToken(sql, mode)
-		token.glued, glued = glued, true
-		tokens = append(tokens, token)
+// Is reports whether the token is one of the given keywords or symbols.
+func (t Token) Is(choices ...string) bool {
+	return (t.Kind == Word || t.Kind == Symbol) &&
+		slices.ContainsFunc(choices, func(c string) bool { return len(c) == len(t.Value) && strings.EqualFold(c, t.Value) })
+}
+
+// Scanner splits a statement into tokens. Comments are dropped, except that a versioned comment
+// gives its content: a server logs one that it did not run as a plain comment.
+type Scanner struct {
+	sql, rest string
+	mode      uint64
+	versioned bool
+}
+
+// NewScanner starts on a statement that is written for an SQL mode.
+func NewScanner(sql string, mode uint64) *Scanner { return &Scanner{sql: sql, rest: sql, mode: mode} }
+
+// Next returns the next token, if there is one.
+func (s *Scanner) Next() (token Token, ok bool) {
+	glued := len(s.rest) < len(s.sql)
+	for s.rest != "" && s.skipBlank() {
+		glued = false
 	}
-	for tokens.At(len(tokens)-1, ";") {
-		tokens = tokens[:len(tokens)-1]
+	if s.rest == "" {
+		return Token{}, false
+	}
+	from := len(s.sql) - len(s.rest)
+	token, s.rest = scanToken(s.rest, s.mode)
+	token.glued, token.from, token.to = glued, uint32(from), uint32(len(s.sql)-len(s.rest))
+	return token, true
+}
+
+// Scan returns all the tokens of a statement, but for the semicolons that end it.
+func Scan(sql string, mode uint64) Tokens { return scan(sql, mode, math.MaxInt) }
+
+func scan(sql string, mode uint64, most int) Tokens {
+	var tokens Tokens
+	for s := NewScanner(sql, mode); len(tokens) < most; {
+		token, ok := s.Next()
+		if !ok {
+			for tokens.At(len(tokens)-1, ";") {
+				tokens = tokens[:len(tokens)-1]
+			}
+			break
+		}
+		tokens = append(tokens, token)
 	}
 	return tokens
 }
 
-// skipBlank passes one space, one comment or one end of a versioned comment.
-func skipBlank(sql string, versioned *bool) string {
-	switch {
+// skipBlank passes one space, one comment or one end of a versioned comment, if one comes next.
+func (s *Scanner) skipBlank() bool {
+	switch sql := s.rest; {
 	case sql[0] <= ' ':
-		return sql[1:]
+		s.rest = sql[1:]
 	case sql[0] == '#', strings.HasPrefix(sql, "--") && (len(sql) == 2 || sql[2] <= ' '):
-		_, rest, _ := strings.Cut(sql, "\n")
-		return rest
-	case strings.HasPrefix(sql, "/*!"):
-		*versioned = true
-		return strings.TrimLeft(sql[3:], "0123456789")
+		_, s.rest, _ = strings.Cut(sql, "\n")
+	case strings.HasPrefix(sql, "/*!"), strings.HasPrefix(sql, "/*M!") && s.mode&MariaDB != 0:
+		_, content, _ := strings.Cut(sql, "!")
+		s.rest, s.versioned = s.withoutVersion(content), true
 	case strings.HasPrefix(sql, "/*"):
-		_, rest, _ := strings.Cut(sql[2:], "*/")
-		return rest
-	case *versioned && strings.HasPrefix(sql, "*/"):
-		*versioned = false
-		return sql[2:]
+		_, s.rest, _ = strings.Cut(sql[2:], "*/")
+	case s.versioned && strings.HasPrefix(sql, "*/"):
+		s.rest, s.versioned = sql[2:], false
+	default:
+		return false
 	}
-	return sql
+	return true
+}
+
+// withoutVersion drops the five or six digits that may open a versioned comment. Any others are its content.
+func (s *Scanner) withoutVersion(content string) string {
+	rest := strings.TrimLeft(content, "0123456789")
+	switch digits := len(content) - len(rest); {
+	case digits < 5:
+		return content
+	case digits > 5 && s.mode&MariaDB != 0, digits == 6 && rest != "" && rest[0] <= ' ':
+		return content[6:]
+	}
+	return content[5:]
 }
 
 func scanToken(sql string, mode uint64) (Token, string) {
 	switch c := sql[0]; {
-	case c == '`', c == '"' && mode&modeANSIQuotes != 0:
+	case c == '`', c == '"' && mode&ANSIQuotes != 0:
 		return scanQuoted(sql, QuotedName, false)
 	case c == '\'', c == '"':
-		return scanQuoted(sql, Text, mode&modeNoBackslashEscapes == 0)
+		return scanQuoted(sql, Text, mode&NoBackslashEscapes == 0)
 	case !inWord(c):
 		return Token{Kind: Symbol, Value: sql[:1]}, sql[1:]
 	}
@@ -89,6 +139,10 @@ func scanToken(sql string, mode uint64) (Token, string) {
 		end++
 	}
 	return Token{Kind: Word, Value: sql[:end]}, sql[end:]
+}
+
+func isWord(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < 0x80 && !inWord(byte(r)) })
 }
 
 func inWord(c byte) bool {
@@ -121,15 +175,13 @@ func scanQuoted(sql string, kind Kind, backslashes bool) (Token, string) {
 	return Token{Kind: Symbol, Value: sql}, ""
 }
 
-var literalEscaper = strings.NewReplacer(`'`, `''`, `\`, `\\`, "\x00", `\0`, "\n", `\n`, "\r", `\r`, "\x1a", `\Z`)
-
 // String returns the token as it is written under the default SQL mode.
 func (t Token) String() string {
 	switch t.Kind {
 	case QuotedName:
-		return "`" + strings.ReplaceAll(t.Value, "`", "``") + "`"
+		return Quote(t.Value)
 	case Text:
-		return "'" + literalEscaper.Replace(t.Value) + "'"
+		return string(AppendString(nil, t.Value))
 	default:
 		return t.Value
 	}

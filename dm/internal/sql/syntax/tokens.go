@@ -23,20 +23,20 @@ func (ts Tokens) String() string {
 
 // At reports whether token i exists and is one of the given keywords or symbols.
 func (ts Tokens) At(i int, choices ...string) bool {
-	if i < 0 || i >= len(ts) || ts[i].Kind == QuotedName || ts[i].Kind == Text {
-		return false
-	}
-	return slices.ContainsFunc(choices, func(c string) bool { return strings.EqualFold(c, ts[i].Value) })
+	return 0 <= i && i < len(ts) && ts[i].Is(choices...)
 }
 
 // Take removes the first of the phrases that the tokens start with, and reports whether there was one.
 func (ts *Tokens) Take(phrases ...string) bool {
 	for _, phrase := range phrases {
-		words, matched := strings.Fields(phrase), 0
-		for matched < len(words) && ts.At(matched, words[matched]) {
+		matched, whole := 0, true
+		for word := range strings.SplitSeq(phrase, " ") {
+			if whole = ts.At(matched, word); !whole {
+				break
+			}
 			matched++
 		}
-		if matched == len(words) {
+		if whole {
 			*ts = (*ts)[matched:]
 			return true
 		}
@@ -98,6 +98,35 @@ func (ts Tokens) Split() []Tokens {
 		}
 		ts = ts[comma+1:]
 	}
+}
+
+// Join undoes Split.
+func Join(items []Tokens) Tokens {
+	var ts Tokens
+	for i, item := range items {
+		if i > 0 {
+			ts = append(ts, Token{Kind: Symbol, Value: ",", glued: true})
+		}
+		ts = append(ts, item.spaced()...)
+	}
+	return ts
+}
+
+// In returns the part of sql that the tokens were read from, as it is written there.
+func (ts Tokens) In(sql string) string {
+	if len(ts) == 0 {
+		return ""
+	}
+	return sql[ts[0].from:ts[len(ts)-1].to]
+}
+
+// spaced returns the tokens so that the first does not run into whatever is put before it.
+func (ts Tokens) spaced() Tokens {
+	if len(ts) > 0 && ts[0].glued {
+		ts = slices.Clone(ts)
+		ts[0].glued = false
+	}
+	return ts
 }
 
 // before returns the part of ts that precedes its tail rest.

@@ -2,6 +2,9 @@
 package alter
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/config/rules"
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
@@ -38,6 +41,7 @@ type Reader struct {
 func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change, error) {
 	change := Change{Step: merge.Step{Alteration: schema.Unchanged(before)}}
 	ignored, kept, filtered := part{Alteration: change.Step.Alteration}, part{Alteration: change.Step.Alteration}, false
+	doubt, mergedDoubt, session := "", "", r.Defaults
 	for _, statement := range statements {
 		table := change.Step.After
 		next, err := statement.Alter(table, r.Defaults)
@@ -58,13 +62,18 @@ func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change,
 			ignored.add(statement.Only(dropped), r.Defaults)
 		}
 		kept.add(statement.Only(rest), r.Defaults)
+		// A merged table does not follow a shard's partitions.
+		mergedDoubt = cmp.Or(mergedDoubt, statement.Only(slices.DeleteFunc(slices.Clone(rest), ddl.Clause.EmptiesPartition)).Doubt(table))
+		doubt, session = cmp.Or(doubt, statement.Only(rest).Doubt(table)), statement.Defaults(r.Defaults)
 	}
 	followed := change.Step.Alteration
 	if kept.err == nil {
 		followed = kept.Alteration
 	}
-	effect := schema.EffectOf(before, followed, r.Defaults)
-	change.Step.Session, change.Diverges, change.DivergesMerged = effect.Session, effect.Doubt, effect.MergedDoubt
+	effect := schema.EffectOf(before, followed, session)
+	// The rows of other tables must not be cut to fit this one's new type.
+	effect.Session.Lax = effect.Session.Lax && !r.Rules.Merges(r.Shard)
+	change.Step.Session, change.Diverges, change.DivergesMerged = effect.Session, cmp.Or(doubt, effect.Doubt), cmp.Or(mergedDoubt, effect.MergedDoubt)
 	switch {
 	case !filtered:
 	case ignored.err == nil:
@@ -92,7 +101,7 @@ func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statem
 			ignored = append(ignored, clause)
 			continue
 		}
-		if kept = append(kept, clause); clause.Modelled || clause.DropsKey(table) {
+		if kept = append(kept, clause); clause.Modelled || clause.DropsKey(table) || clause.MovesFiles() {
 			continue
 		}
 		text, err := statement.Only([]ddl.Clause{clause}).SQL(r.route(statement), nil)
@@ -117,7 +126,7 @@ func (r Reader) spellings(statement ddl.Statement) ([][]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		all[i] = []string{text}
+		all[i] = []string{text, clause.Typed}
 		verdicts[r.Rules.Ignores(r.Shard, nil, all[i]...)] = true
 	}
 	for i := range all {

@@ -41,14 +41,14 @@ func Abandon(ctx context.Context, db *dbconn.TargetDB, o Options, id string) (do
 		j.table, fence.Token(), done, where, sqltext.String(e.token), e.step))
 	if fence.HasCode(err, errReadOnly, errReadOnlyMode, errSuperReadOnly) {
 		// So does a target that refuses every write.
-		return done, nil
+		return e.callers(done), nil
 	} else if err != nil {
 		return 0, err
 	}
 	if changed, err := result.RowsAffected(); err != nil || changed == 0 {
 		return 0, errors.Join(errOvertaken, err)
 	}
-	return done, nil
+	return e.callers(done), nil
 }
 
 const (

@@ -48,14 +48,51 @@ const (
 	jobRunning
 )
 
-func (j *Journal) job(ctx context.Context, token string) (jobState, error) {
+// job goes by the jobs' texts only for a user who sees every job. TiDB gives any other user the
+// texts of the hidden jobs too, so that each lands beside another job's state. Then all that can be
+// told is whether a job is at work on the tables.
+func (j *Journal) job(ctx context.Context, token string, touches []schema.Name) (jobState, error) {
+	seesAll, err := j.seesAllJobs(ctx)
+	if err != nil {
+		return noJob, err
+	}
+	ours := marked("query", token)
+	if !seesAll {
+		ours = "state NOT IN ('synced', 'cancelled', 'rollback done') AND " + about(touches)
+	}
 	// A job with several changes has a further row for each, which may end before the job does.
 	query := fmt.Sprintf(`SELECT COALESCE(MAX(CASE WHEN state = 'synced' THEN %d WHEN state IN ('cancelled', 'rollback done') THEN %d ELSE %d END), %d)
 		FROM information_schema.ddl_jobs WHERE %s AND job_type NOT LIKE '%%subjob%%'`,
-		jobDone, jobFailed, jobRunning, noJob, marked("query", token))
+		jobDone, jobFailed, jobRunning, noJob, ours)
 	var state jobState
-	err := j.db.QueryRowContext(ctx, query).Scan(&state)
+	err = j.db.QueryRowContext(ctx, query).Scan(&state)
 	return state, err
+}
+
+var globalGrant = regexp.MustCompile(`^GRANT [A-Z, ]*\b(ALL PRIVILEGES|SELECT|ALTER)\b[A-Z, ]* ON \*\.\* TO `)
+
+func (j *Journal) seesAllJobs(ctx context.Context) (bool, error) {
+	rows, err := j.db.QueryContext(ctx, "SHOW GRANTS")
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = rows.Close() }()
+	for grant := ""; rows.Next(); {
+		if err := rows.Scan(&grant); err != nil || globalGrant.MatchString(grant) {
+			return err == nil, err
+		}
+	}
+	return false, rows.Err()
+}
+
+// about returns the condition that a job concerns one of the names. That of a rename pairs either
+// database with either table.
+func about(names []schema.Name) string {
+	databases, tables := []string{"NULL"}, []string{"NULL"}
+	for _, name := range names {
+		databases, tables = append(databases, "LOWER("+schema.Literal(name.Schema)+")"), append(tables, "LOWER("+schema.Literal(name.Table)+")")
+	}
+	return fmt.Sprintf("LOWER(db_name) IN (%s) AND LOWER(table_name) IN (%s)", strings.Join(databases, ","), strings.Join(tables, ","))
 }
 
 // blind starts the fingerprint of a swap that the fingerprint may fail to show.
@@ -73,8 +110,13 @@ var (
 // fingerprint returns a digest of all that the statement may change, apart from rows.
 func (j *Journal) fingerprint(ctx context.Context, s Statement) (string, error) {
 	hash, prefix := sha256.New(), ""
-	// On TiDB the jobs tell.
-	swap := !j.db.TiDB && swaps.MatchString(identifiers.ReplaceAllString(s.SQL, "``"))
+	swap := swaps.MatchString(identifiers.ReplaceAllString(s.SQL, "``"))
+	if swap && j.db.TiDB {
+		jobsTell, err := j.seesAllJobs(ctx)
+		if swap = !jobsTell; err != nil {
+			return "", err
+		}
+	}
 	for _, name := range s.Touches {
 		text, found, err := dbconn.ShowCreate(ctx, j.db, name)
 		if err != nil {
@@ -94,9 +136,16 @@ func (j *Journal) fingerprint(ctx context.Context, s Statement) (string, error) 
 	return fmt.Sprintf("%s%x", prefix, hash.Sum(nil)), nil
 }
 
-// storageIDs returns InnoDB's ids of a table and its partitions, which follow the rows through a swap
+// storageIDs returns the storage's ids of a table and its partitions, which follow the rows through a swap
 // and change with a rebuild. It returns "" if they cannot be read.
 func (j *Journal) storageIDs(ctx context.Context, name schema.Name) (string, error) {
+	if j.db.TiDB {
+		var ids sql.NullString
+		err := j.db.QueryRowContext(ctx, `SELECT SUM(CRC32(CONCAT_WS(' ', t.tidb_table_id, p.partition_name, p.tidb_partition_id)))
+			FROM information_schema.tables AS t LEFT JOIN information_schema.partitions AS p USING (table_schema, table_name)
+			WHERE table_schema = ? AND table_name = ?`, name.Schema, name.Table).Scan(&ids)
+		return ids.String, err
+	}
 	pattern := sqltext.String("^" + fileName(name.Schema) + "/" + fileName(name.Table) + "(@@@)?(#.*)?$")
 	// MariaDB and MySQL 5.7 have the second.
 	for _, view := range []string{"innodb_tables", "innodb_sys_tables"} {

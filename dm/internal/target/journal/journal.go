@@ -31,7 +31,9 @@ type Options struct {
 	// Scope is a source or a lock. It has one runner at a time, and ids of its own.
 	Scope string
 	// Owner fails unless the caller is still the scope's runner.
-	Owner  func(context.Context) error
+	Owner func(context.Context) error
+	// Loose lets a collation that the target lacks be replaced.
+	Loose  bool
 	Logger *zap.Logger
 }
 
@@ -41,13 +43,17 @@ type Statement struct {
 	// Touches lists the tables and databases whose definition or existence it may change.
 	Touches []schema.Name  `json:"touches,omitempty"`
 	Session schema.Session `json:"session,omitzero"`
+	// OnTiDB, if it is set, is what a TiDB runs in place of SQL.
+	OnTiDB []string `json:"-"`
+	// Continues marks a stored statement that stands for the same one of the caller's as the one before it.
+	Continues bool `json:"continues,omitempty"`
 }
 
 // Altering returns the statements of a difference between two definitions of a table.
 func Altering(table schema.Name, diff []schema.Statement) []Statement {
 	statements := make([]Statement, len(diff))
 	for i, s := range diff {
-		statements[i] = Statement{SQL: s.SQL, Touches: []schema.Name{table}, Session: s.Session}
+		statements[i] = Statement{SQL: s.SQL, Touches: []schema.Name{table}, Session: s.Session, OnTiDB: s.OnTiDB}
 	}
 	return statements
 }
@@ -69,6 +75,7 @@ type Journal struct {
 	table  schema.Name
 	scope  string
 	token  string
+	loose  bool
 	logger *zap.Logger
 
 	mu      sync.Mutex
@@ -87,7 +94,7 @@ func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Journal, error)
 func newJournal(db *dbconn.TargetDB, o Options) *Journal {
 	return &Journal{
 		db: db, table: schema.Name{Schema: o.MetaSchema, Table: o.Task + "_ddl_journal"},
-		scope: o.Scope, logger: cmp.Or(o.Logger, zap.NewNop()), waiting: map[string]string{},
+		scope: o.Scope, loose: o.Loose, logger: cmp.Or(o.Logger, zap.NewNop()), waiting: map[string]string{},
 	}
 }
 

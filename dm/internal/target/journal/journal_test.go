@@ -26,6 +26,7 @@ func runScenarios(t *testing.T, server *testdb.Server) {
 	for name, scenario := range map[string]func(*testing.T, *fixture){
 		"crash points": crashPoints, "lost connections": lostConnections, "still running": stillRunning,
 		"refusals": refusals, "late packet": latePacket, "concurrent ids": concurrentIDs, "no evidence": noEvidence,
+		"hidden jobs": hiddenJobs, "session": session,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{t: t, server: server, proxy: server.Proxy(t), schema: name + "-é`"}
@@ -97,44 +98,44 @@ func (d ddl) plan() []Statement { return []Statement{d.Statement} }
 func (f *fixture) addIndex() ddl {
 	t := f.create("", 0)
 	return ddl{
-		Statement{"ALTER TABLE " + t.String() + " ADD INDEX (a) -- unnamed", []schema.Name{t}},
+		Statement{SQL: "ALTER TABLE " + t.String() + " ADD INDEX (a) -- unnamed", Touches: []schema.Name{t}},
 		fmt.Sprintf("SELECT COUNT(*) FROM information_schema.statistics WHERE table_schema = '%s' AND table_name = '%s'", t.Schema, t.Table),
 	}
 }
 
 func (f *fixture) addColumns() ddl {
 	t := f.create("", 0)
-	return ddl{Statement{"ALTER TABLE " + t.String() + " ADD c INT DEFAULT 1, ADD d INT;", []schema.Name{t}}, "SELECT c FROM " + t.String()}
+	return ddl{Statement{SQL: "ALTER TABLE " + t.String() + " ADD c INT DEFAULT 1, ADD d INT;", Touches: []schema.Name{t}}, "SELECT c FROM " + t.String()}
 }
 
 func (f *fixture) createDatabase() ddl {
 	name := schema.Name{Schema: f.schema + f.name().Table}
-	return ddl{Statement{"CREATE DATABASE " + name.String(), []schema.Name{name}}, "SELECT COUNT(*) FROM information_schema.schemata WHERE schema_name = '" + name.Schema + "'"}
+	return ddl{Statement{SQL: "CREATE DATABASE " + name.String(), Touches: []schema.Name{name}}, "SELECT COUNT(*) FROM information_schema.schemata WHERE schema_name = '" + name.Schema + "'"}
 }
 
 func (f *fixture) truncate() ddl {
 	t := f.create("", 0)
-	return ddl{Statement{"TRUNCATE TABLE " + t.String(), []schema.Name{t}}, "SELECT COUNT(*) = 0 FROM " + t.String()}
+	return ddl{Statement{SQL: "TRUNCATE TABLE " + t.String(), Touches: []schema.Name{t}}, "SELECT COUNT(*) = 0 FROM " + t.String()}
 }
 
 func (f *fixture) swapTables() ddl {
 	x, y, spare := f.create("", 0), f.create("", 1), f.name()
-	return ddl{Statement{fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %[1]s, %[2]s TO %[3]s", x, spare, y), []schema.Name{x, y, spare}}, "SELECT a FROM " + x.String()}
+	return ddl{Statement{SQL: fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %[1]s, %[2]s TO %[3]s", x, spare, y), Touches: []schema.Name{x, y, spare}}, "SELECT a FROM " + x.String()}
 }
 
 func (f *fixture) exchange() ddl {
 	x, y := f.create("PARTITION BY RANGE (a) (PARTITION p VALUES LESS THAN (9))", 0), f.create("", 1)
-	return ddl{Statement{fmt.Sprintf("ALTER TABLE %s EXCHANGE PARTITION p WITH TABLE %s", x, y), []schema.Name{x, y}}, "SELECT a FROM " + x.String()}
+	return ddl{Statement{SQL: fmt.Sprintf("ALTER TABLE %s EXCHANGE PARTITION p WITH TABLE %s", x, y), Touches: []schema.Name{x, y}}, "SELECT a FROM " + x.String()}
 }
 
 // swapColumns leaves the definition as it was. TiDB does not take it.
 func (f *fixture) swapColumns() ddl {
 	t := f.create("", 1)
-	return ddl{Statement{"ALTER TABLE " + t.String() + " CHANGE b a INT FIRST, CHANGE a b INT", []schema.Name{t}}, "SELECT b FROM " + t.String()}
+	return ddl{Statement{SQL: "ALTER TABLE " + t.String() + " CHANGE b a INT FIRST, CHANGE a b INT", Touches: []schema.Name{t}}, "SELECT b FROM " + t.String()}
 }
 
 // crash starts a run that dies as it sends the statement, and returns the statements of that packet:
-// the claim, the guard, the DDL and two that record its end.
+// the note of its start, the claim, the guard, the settings, the DDL and two that record its end.
 func (f *fixture) crash(id string, d ddl) []string {
 	ctx, kill := context.WithCancel(f.t.Context())
 	defer kill()
@@ -150,7 +151,7 @@ func (f *fixture) crash(id string, d ddl) []string {
 	})
 	require.ErrorIs(f.t, j.Run(ctx, id, d.plan()), context.Canceled)
 	statements := strings.SplitAfter(<-packets, ";")
-	require.Len(f.t, statements, 5)
+	require.Len(f.t, statements, 7)
 	return statements
 }
 
@@ -160,7 +161,7 @@ func crashPoints(t *testing.T, f *fixture) {
 		kinds = append(kinds, f.swapColumns)
 	}
 	for _, kind := range kinds {
-		for _, reached := range []int{0, 2, 3, 5} {
+		for _, reached := range []int{0, 3, 5, 7} {
 			d := kind()
 			if done := f.crash(d.SQL, d)[:reached]; reached > 0 {
 				f.exec(strings.Join(done, ""))
@@ -218,10 +219,11 @@ func stillRunning(t *testing.T, f *fixture) {
 
 func refusals(t *testing.T, f *fixture) {
 	j := f.open(f.db)
-	for _, bad := range []string{"ALTER TABLE %s ADD a INT", "CREATE TABLE %s (a INT)", "ALTER TABLE %s NONSENSE", "ALTER TABLE %s ADD UNIQUE (b)"} {
+	for _, bad := range []string{"ALTER TABLE %s ADD a INT", "CREATE TABLE %s (a INT)", "ALTER TABLE %s NONSENSE",
+		"ALTER TABLE %s ADD c TEXT CHARACTER SET nonsense", "ALTER TABLE %s ADD UNIQUE (b)"} {
 		first, other := f.addIndex(), f.addIndex()
 		f.exec("INSERT INTO " + first.Touches[0].String() + " VALUES (2, 0)")
-		refused := Statement{fmt.Sprintf(bad, first.Touches[0]), first.Touches}
+		refused := Statement{SQL: fmt.Sprintf(bad, first.Touches[0]), Touches: first.Touches}
 		var refusal *Refusal
 		require.ErrorAs(t, j.Run(t.Context(), "id", []Statement{first.Statement, refused, other.Statement}), &refusal)
 		require.Equal(t, 1, refusal.Index)
@@ -288,11 +290,62 @@ func noEvidence(t *testing.T, f *fixture) {
 	f.exec("CREATE USER plain; GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER ON *.* TO plain")
 	f.proxied = f.connect(f.proxy.Port, "plain")
 	d := f.swapTables()
-	f.exec(strings.Join(f.crash("id", d)[:3], ""))
+	f.exec(strings.Join(f.crash("id", d)[:5], ""))
 	if err := f.open(f.proxied).Run(t.Context(), "id", nil); f.db.TiDB {
 		require.NoError(t, err)
 	} else {
 		require.ErrorContains(t, err, "look the same whether it ran or not")
 	}
 	require.Equal(t, "1", f.value(d.once))
+}
+
+// hiddenJobs has a user with grants on one database find out what became of its DDL, after others have
+// run theirs in another. TiDB then lists each job's state beside another job's text.
+func hiddenJobs(t *testing.T, f *fixture) {
+	f.exec("CREATE USER narrow; GRANT ALL ON " + schema.Quote(f.schema) + ".* TO narrow")
+	f.proxied = f.connect(f.proxy.Port, "narrow")
+	kinds := []func() ddl{f.addIndex}
+	if f.db.TiDB {
+		kinds = append(kinds, f.swapTables, f.exchange)
+	}
+	for _, kind := range kinds {
+		d := kind()
+		f.exec(strings.Join(f.crash(d.SQL, d)[:5], ""))
+		require.NoError(t, f.open(f.proxied).Run(t.Context(), d.SQL, nil))
+		require.Equal(t, "1", f.value(d.once), d.SQL)
+	}
+
+	d := f.addIndex()
+	table := d.Touches[0].String()
+	d.SQL = "ALTER TABLE " + table + " ADD UNIQUE (b)"
+	f.exec("INSERT INTO " + table + " VALUES (1, 0)")
+	_, err := f.db.Exec(strings.Join(f.crash("id", d), ""))
+	require.ErrorContains(t, err, "Duplicate")
+	f.exec("DELETE FROM " + table + " WHERE a = 1; CREATE DATABASE elsewhere")
+	require.NoError(t, f.open(f.proxied).Run(t.Context(), "id", nil))
+	require.Equal(t, "1", f.value(d.once))
+}
+
+// session runs statements in a zone and laxly, and leaves no connection that way.
+func session(t *testing.T, f *fixture) {
+	name, j := f.name(), f.open(f.db)
+	table := name.String()
+	f.exec(fmt.Sprintf("CREATE TABLE %s (at TIMESTAMP NULL, n INT); INSERT INTO %[1]s VALUES ('2021-05-05 04:00:00', 300)", table))
+	narrow := "ALTER TABLE " + table + " MODIFY n TINYINT"
+	var refusal *Refusal
+	require.ErrorAs(t, j.Run(t.Context(), "id", Altering(name, []schema.Statement{
+		{SQL: "ALTER TABLE " + table + " MODIFY at DATETIME", Session: schema.Session{Zone: "+08:00"}},
+		{SQL: narrow, OnTiDB: []string{"ALTER TABLE " + table + " MODIFY n BIGINT", narrow}},
+	})), &refusal)
+	require.Equal(t, 1, refusal.Index)
+	require.NoError(t, j.Run(t.Context(), "lax", Altering(name, []schema.Statement{{SQL: narrow, Session: schema.Session{Lax: true}}})))
+	require.Equal(t, "2021-05-05 12:00:00 127", f.value("SELECT CONCAT(at, ' ', n) FROM "+table))
+	for range f.db.Stats().Idle {
+		conn, err := f.db.Conn(t.Context())
+		require.NoError(t, err)
+		defer conn.Close()
+		var usual bool
+		require.NoError(t, conn.QueryRowContext(t.Context(), "SELECT @@time_zone = '+00:00' AND @@sql_mode LIKE '%STRICT_ALL%'").Scan(&usual))
+		require.True(t, usual)
+	}
 }

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/db/fence"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/dialect"
 )
 
 var (
@@ -34,7 +37,7 @@ func (j *Journal) advance(ctx context.Context, id string, statements []Statement
 		}
 		if err == nil && !ran {
 			j.wait(id, "")
-			err = j.attempt(ctx, e)
+			err = j.runStep(ctx, e)
 		}
 		var refusal *Refusal
 		if errors.As(err, &refusal) {
@@ -54,8 +57,47 @@ func (j *Journal) advance(ctx context.Context, id string, statements []Statement
 // marker is in the text of each statement of an attempt, to find it by on the server.
 func marker(token string) string { return "/* dm-ddl " + token + " */" }
 
-// attempt runs the entry's next statement.
-func (j *Journal) attempt(ctx context.Context, e *entry) error {
+// runStep runs the entry's next statement, in the first form that the target takes.
+func (j *Journal) runStep(ctx context.Context, e *entry) error {
+	ran := false
+	err := dialect.Target{DB: j.db, Loose: j.loose, Logger: j.logger}.Run(ctx, e.statements[e.step].SQL, func(sql string) error {
+		err := j.attempt(ctx, e, sql)
+		if ran = err == nil; !ran && !errors.As(err, new(*Refusal)) {
+			return bookkeepingError{err}
+		}
+		return err
+	})
+	if lost := (bookkeepingError{}); errors.As(err, &lost) {
+		return lost.err
+	}
+	if err == nil && !ran {
+		_, err = j.db.ExecContext(ctx, j.finishStep(e, e.token))
+	}
+	return err
+}
+
+// bookkeepingError hides from package dialect a server's error that is no verdict on the statement.
+type bookkeepingError struct{ err error }
+
+func (e bookkeepingError) Error() string { return e.err.Error() }
+
+// settings returns the assignments that give the connection a statement's session.
+func (j *Journal) settings(s schema.Session) string {
+	var sql string
+	if j.db.TiDB {
+		sql += ", tidb_allow_remove_auto_inc = 1"
+	}
+	if s.Zone != "" {
+		sql += ", time_zone = " + schema.Literal(s.Zone)
+	}
+	if s.Lax {
+		sql += ", sql_mode = " + schema.Literal(strings.TrimPrefix(dbconn.TargetSQLMode, "STRICT_ALL_TABLES,"))
+	}
+	return sql
+}
+
+// attempt runs one form of the entry's next statement.
+func (j *Journal) attempt(ctx context.Context, e *entry, sql string) error {
 	s := e.statements[e.step]
 	before, err := j.fingerprint(ctx, s)
 	if err != nil {
@@ -65,15 +107,23 @@ func (j *Journal) attempt(ctx context.Context, e *entry) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close() }()
+	defer func() {
+		if s.Session != (schema.Session{}) {
+			// No row may be written in that session.
+			_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+		}
+		_ = conn.Close()
+	}()
 
 	token := fence.Token()
-	j.logger.Info("running a DDL on the target", zap.String("scope", j.scope), zap.String("sql", s.SQL))
+	j.logger.Info("running a DDL on the target", zap.String("scope", j.scope), zap.String("sql", sql))
 	_, err = conn.ExecContext(ctx, marker(token)+strings.Join([]string{
+		"SET @dm_began = '" + token + "'",
 		j.claimStep(e, token, before),
 		fence.Guard + ", @dm_running = '" + token + "'",
+		"SET @dm_began = @dm_began" + j.settings(s.Session),
 		// The line break ends a comment that closes the statement.
-		strings.TrimRight(s.SQL, "; \t\r\n") + "\n",
+		strings.TrimRight(sql, "; \t\r\n") + "\n",
 		"SET @dm_running = NULL",
 		j.finishStep(e, token),
 	}, ";"+marker(token)))
@@ -84,9 +134,9 @@ func (j *Journal) attempt(ctx context.Context, e *entry) error {
 	if dbconn.Transient(err) || ctx.Err() != nil {
 		return err
 	}
-	// The variable tells a failure of the statement from one of the bookkeeping around it.
-	var reached bool
-	if lost := conn.QueryRowContext(ctx, "SELECT @dm_running <=> '"+token+"'").Scan(&reached); lost != nil {
+	// The variables tell a failure of the statement from one of the bookkeeping around it.
+	var began, reached bool
+	if lost := conn.QueryRowContext(ctx, "SELECT @dm_began <=> ?, @dm_running <=> ?", token, token).Scan(&began, &reached); lost != nil {
 		return lost
 	}
 	switch {
@@ -94,14 +144,12 @@ func (j *Journal) attempt(ctx context.Context, e *entry) error {
 		e.token = token
 	case fence.Tripped(err):
 		return errOvertaken
-	case !fence.HasCode(err, errSyntax):
+	case began || dbconn.Code(err) == 0:
 		return j.orFenced(err)
 	}
-	// TiDB parses the whole packet before it runs any of it.
-	return &Refusal{Index: e.step, SQL: s.SQL, Err: withoutBookkeeping(err)}
+	// TiDB parses the whole packet before it runs any of it, and its parser refuses more than bad syntax.
+	return e.refusal(withoutBookkeeping(err))
 }
-
-const errSyntax = 1064
 
 // withoutBookkeeping ends a syntax error's quotation, which runs on through the packet, with the statement.
 func withoutBookkeeping(err error) error {
@@ -128,7 +176,7 @@ func (j *Journal) tookEffect(ctx context.Context, e *entry) (bool, error) {
 	running, err := j.inProcessList(ctx, e.token)
 	job := noJob
 	if err == nil && !running && j.db.TiDB {
-		job, err = j.job(ctx, e.token)
+		job, err = j.job(ctx, e.token, s.Touches)
 	}
 	switch {
 	case err != nil:
@@ -150,7 +198,7 @@ func (j *Journal) tookEffect(ctx context.Context, e *entry) (bool, error) {
 
 // undecided hands the operator a statement that must not run twice and that leaves no trace.
 func (j *Journal) undecided(ctx context.Context, e *entry) error {
-	s, token := e.statements[e.step], fence.Token()
+	token := fence.Token()
 	// The attempt may have recorded its end since the entry was read.
 	if _, err := j.db.ExecContext(ctx, j.claimStep(e, token, e.fingerprint)+";"+fence.Guard); fence.Tripped(err) {
 		return errOvertaken
@@ -158,8 +206,8 @@ func (j *Journal) undecided(ctx context.Context, e *entry) error {
 		return err
 	}
 	e.token = token
-	return &Refusal{Index: e.step, SQL: s.SQL, Err: dmerr.DDLRefused.New(
+	return e.refusal(dmerr.DDLRefused.New(
 		"it was interrupted, and the tables look the same whether it ran or not").
 		Fix("Look at the tables' rows on the target. If it did not run, run `dmctl resume-task`; if it did, skip it with `dmctl binlog skip`. " +
-			"With InnoDB tables and the PROCESS privilege, the target's user can tell unaided.")}
+			"With InnoDB tables and the PROCESS privilege, the target's user can tell unaided."))
 }

@@ -80,9 +80,41 @@ func (j *Journal) ours() string {
 	return fmt.Sprintf("%s AS e JOIN %[1]s AS c ON e.scope = %s AND %s", j.table, digest(j.scope), j.held())
 }
 
+// expand returns the statements that this target is to run.
+func (j *Journal) expand(statements []Statement) []Statement {
+	var all []Statement
+	for _, s := range statements {
+		if !j.db.TiDB || s.OnTiDB == nil {
+			all = append(all, s)
+			continue
+		}
+		for i, sql := range s.OnTiDB {
+			s.SQL, s.Continues = sql, i > 0
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+// callers returns how many of the caller's statements are complete after so many stored ones.
+func (e *entry) callers(stored int) int {
+	complete := stored
+	for _, s := range e.statements[:min(stored+1, len(e.statements))] {
+		if s.Continues {
+			complete--
+		}
+	}
+	return complete
+}
+
+// refusal blames the entry's next statement.
+func (e *entry) refusal(err error) *Refusal {
+	return &Refusal{Index: e.callers(e.step), SQL: e.statements[e.step].SQL, Err: err}
+}
+
 // enter stores the statements unless id is known, and returns its entry.
 func (j *Journal) enter(ctx context.Context, id string, statements []Statement) (*entry, error) {
-	stored, err := json.Marshal(statements)
+	stored, err := json.Marshal(j.expand(statements))
 	if err != nil {
 		return nil, err
 	}

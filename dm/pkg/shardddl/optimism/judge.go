@@ -97,7 +97,9 @@ func (j judge) grant(h hearing, movers ...*Group) *Plan {
 	if len(h.contested) > 0 {
 		return nil
 	}
-	statements := j.head.Target.Statements(j.head.Table, h.target, sessionOf(movers))
+	session := sessionOf(movers)
+	session.Lax = session.Lax && !j.head.Shared // the rows of a shard that has left must not be cut
+	statements := j.head.Target.Statements(j.head.Table, h.target, session)
 	plan := &Plan{Target: h.target, Statements: statements, Releases: map[int]Release{}}
 	if len(plan.Statements) > 0 && (len(j.sources.Awaited) > 0 || j.forestalls(h, movers) || j.retracted(h, movers)) {
 		return nil

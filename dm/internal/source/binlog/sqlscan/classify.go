@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
 )
 
 // Verb is what a statement does.
@@ -37,38 +38,38 @@ type Statement struct {
 // Classify looks at a statement, given its session's default database and sql_mode.
 func Classify(sql, database string, mode uint64) Statement {
 	s := newScanner(sql, mode)
-	if s.is("SET") { // MariaDB's SET STATEMENT variable = value FOR statement
-		if s.next(); !s.is("STATEMENT") {
+	if s.Is("SET") { // MariaDB's SET STATEMENT variable = value FOR statement
+		if s.next(); !s.Is("STATEMENT") {
 			return Statement{}
 		}
 		s.seek("FOR")
 	}
-	first := s.token
+	first := s.Token
 	s.next()
 	switch {
-	case first.is("INSERT", "REPLACE"):
+	case first.Is("INSERT", "REPLACE"):
 		s.skip("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO")
 		return Statement{Insert, s.appendName(nil, database)}
-	case first.is("LOAD"):
+	case first.Is("LOAD"):
 		s.seek("TABLE")
 		return Statement{Insert, s.appendName(nil, database)}
-	case first.is("UPDATE"):
+	case first.Is("UPDATE"):
 		s.skip("LOW_PRIORITY", "IGNORE")
 		return Statement{Update, s.references(database, "SET")}
-	case first.is("DELETE"):
+	case first.Is("DELETE"):
 		s.skip("LOW_PRIORITY", "QUICK", "IGNORE", "FROM")
 		return Statement{Delete, s.references(database, "WHERE", "ORDER", "LIMIT", "RETURNING")}
-	case first.is("SELECT", "DO", "CALL", "WITH"):
+	case first.Is("SELECT", "DO", "CALL", "WITH"):
 		return Statement{Verb: Routine}
-	case first.is("CREATE"):
-		if s.skip("OR", "REPLACE"); s.is("TABLE") {
+	case first.Is("CREATE"):
+		if s.skip("OR", "REPLACE"); s.Is("TABLE") {
 			s.skip("TABLE", "IF", "NOT", "EXISTS")
 			if tables := s.appendName(nil, database); s.seek("SELECT") {
 				return Statement{CreateSelect, tables}
 			}
 		}
 		return Statement{Verb: Definition}
-	case first.is("ALTER", "DROP", "RENAME", "TRUNCATE"):
+	case first.Is("ALTER", "DROP", "RENAME", "TRUNCATE"):
 		return Statement{Verb: Definition}
 	}
 	return Statement{}
@@ -76,20 +77,20 @@ func Classify(sql, database string, mode uint64) Statement {
 
 // LastName returns the identifier that ends a statement that the server wrote.
 func LastName(sql string) (name string) {
-	for s := newScanner(sql, modeANSIQuotes); s.kind != tokenEnd; s.next() {
-		name = s.text
+	for s := newScanner(sql, syntax.ANSIQuotes); !s.ended; s.next() {
+		name = s.Value
 	}
 	return name
 }
 
 // seek moves past the next occurrence of a keyword, and reports whether there is one.
 func (s *scanner) seek(keyword string) bool {
-	for qualified := false; s.kind != tokenEnd; s.next() {
-		if s.is(keyword) && !qualified {
+	for qualified := false; !s.ended; s.next() {
+		if s.Is(keyword) && !qualified {
 			s.next()
 			return true
 		}
-		qualified = s.is(".")
+		qualified = s.Is(".")
 	}
 	return false
 }
@@ -98,10 +99,10 @@ func (s *scanner) appendName(names []schema.Name, database string) []schema.Name
 	if !s.isName() {
 		return names
 	}
-	name := schema.Name{Schema: database, Table: s.text}
-	if s.next(); s.is(".") {
+	name := schema.Name{Schema: database, Table: s.Value}
+	if s.next(); s.Is(".") {
 		if s.next(); s.isName() {
-			name = schema.Name{Schema: name.Table, Table: s.text}
+			name = schema.Name{Schema: name.Table, Table: s.Value}
 			s.next()
 		}
 	}
@@ -114,20 +115,20 @@ func (s *scanner) appendName(names []schema.Name, database string) []schema.Name
 // references collects every name that stands where a table can, up to one of some keywords.
 func (s *scanner) references(database string, until ...string) []schema.Name {
 	var names []schema.Name
-	for expected, depth := true, 0; s.kind != tokenEnd && (depth > 0 || !s.is(until...)); {
+	for expected, depth := true, 0; !s.ended && (depth > 0 || !s.Is(until...)); {
 		if expected && s.isName() {
 			names, expected = s.appendName(names, database), false
 			continue
 		}
 		switch {
-		case s.is("("):
+		case s.Is("("):
 			depth++
-		case s.is(")"):
+		case s.Is(")"):
 			depth--
-		case s.is("."): // what follows is a name, even if it is spelled like a keyword
+		case s.Is("."): // what follows is a name, even if it is spelled like a keyword
 			s.next()
 		default:
-			expected = s.is(",", "JOIN", "STRAIGHT_JOIN", "FROM", "USING")
+			expected = s.Is(",", "JOIN", "STRAIGHT_JOIN", "FROM", "USING")
 		}
 		s.next()
 	}

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
 )
 
 func TestClassify(t *testing.T) {
@@ -16,9 +18,9 @@ func TestClassify(t *testing.T) {
 	}{
 		{"insert ignore into t select * from u", 0, Insert, "d.t"},
 		{"/* a */ -- b\n# c\nREPLACE `x``y` . `z z` VALUES (1)", 0, Insert, "x`y.z z"},
-		{`INSERT /*!40000 IGNORE */ "é" VALUES (1)`, modeANSIQuotes, Insert, "d.é"},
+		{`INSERT /*!40000 IGNORE */ "é" VALUES (1)`, syntax.ANSIQuotes, Insert, "d.é"},
 		{`LOAD DATA INFILE 'a\' TABLE b' INTO TABLE t`, 0, Insert, "d.t"},
-		{`LOAD DATA INFILE 'a\' INTO TABLE t`, modeNoBackslashEscapes, Insert, "d.t"},
+		{`LOAD DATA INFILE 'a\' INTO TABLE t`, syntax.NoBackslashEscapes, Insert, "d.t"},
 		{"UPDATE (a, e.b) JOIN c x ON x.set = a.id, f SET v = 1, w = 2", 0, Update, "d.a e.b d.c d.f"},
 		{"DELETE x FROM (SELECT 1 FROM a WHERE 1) s JOIN b x WHERE id IN (1, n)", 0, Delete, "d.x d.SELECT d.a d.b"},
 		{"SET STATEMENT max_statement_time = 1 FOR DELETE FROM t LIMIT 1", 0, Delete, "d.t"},

@@ -1,0 +1,97 @@
+package ddl
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
+)
+
+// Session is the state in which the upstream ran a statement.
+type Session struct {
+	// Schema is the current database.
+	Schema string
+	// SQLMode holds the bits of sql_mode, as the binlog does.
+	SQLMode uint64
+	// ServerCollation is what a new database gets unless it names another.
+	ServerCollation string
+	// Charset is what the client wrote the statement in, if that was not UTF-8.
+	Charset string
+	// Zone is nil if the statement did not read it.
+	Zone *time.Location
+	// Time is zero for a statement that does not come straight from the binlog.
+	Time time.Time
+	// ImplicitTimestamps is set if explicit_defaults_for_timestamp was off.
+	ImplicitTimestamps bool
+	MariaDB            bool
+}
+
+func (s Session) qualify(database, table string) schema.Name {
+	return schema.Name{Schema: cmp.Or(database, s.Schema), Table: table}
+}
+
+func (s Session) nameOf(table *ast.TableName) schema.Name {
+	return s.qualify(table.Schema.O, table.Name.O)
+}
+
+// Mode returns the mode in which package syntax is to read the statement.
+func (s Session) Mode() uint64 {
+	if s.MariaDB {
+		return s.SQLMode | syntax.MariaDB
+	}
+	return s.SQLMode
+}
+
+// Defaults returns what the statement leaves to its server, together with what it leaves to its session.
+func (s Statement) Defaults(d schema.Defaults) schema.Defaults {
+	d.Zone, d.Time, d.SQLMode = s.session.Zone, s.session.Time, s.session.SQLMode
+	d.ImplicitTimestamps, d.Charset, d.MariaDB = s.session.ImplicitTimestamps, s.session.Charset, d.MariaDB || s.session.MariaDB
+	if s.ignore {
+		d.SQLMode &^= schema.StrictModes
+	}
+	return d
+}
+
+// Stored returns the canonical text, after those settings that give it its meaning. Parse reads it
+// back alike in an empty Session.
+func (s Statement) Stored() (string, error) {
+	sql, err := s.SQL(nil, nil)
+	var settings []syntax.Tokens
+	set := func(name, value string) {
+		settings = append(settings, syntax.Scan(name+" = "+schema.Literal(value), 0))
+	}
+	if s.session.Zone != nil {
+		set("time_zone", schema.ZoneName(s.session.Zone))
+	}
+	if s.session.ImplicitTimestamps {
+		set("explicit_defaults_for_timestamp", "OFF")
+	}
+	if s.session.Charset != "" {
+		set("character_set_client", s.session.Charset)
+	}
+	if len(settings) > 0 && s.Kind == AlterTable {
+		sql = "SET STATEMENT " + syntax.Join(settings).String() + " FOR " + sql
+	}
+	return sql, err
+}
+
+// take applies the settings of a SET STATEMENT. A binlog event carries them itself.
+func (s *Session) take(settings syntax.Tokens) {
+	if !s.Time.IsZero() {
+		return
+	}
+	for _, setting := range slices.DeleteFunc(settings.Split(), func(ts syntax.Tokens) bool { return len(ts) != 3 }) {
+		switch value := setting[2].Value; {
+		case setting.At(0, "time_zone"):
+			s.Zone = schema.FindZone(value)
+		case setting.At(0, "explicit_defaults_for_timestamp"):
+			s.ImplicitTimestamps = syntax.Token{Value: value}.Is("OFF", "0")
+		case setting.At(0, "character_set_client"):
+			s.Charset = value
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package ddl
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
+)
+
+// spellColumns writes into a CREATE TABLE the defaults, labels and collations that its session gave
+// their meaning, so that the target makes the same table in its own session.
+func (s Statement) spellColumns(create *ast.CreateTableStmt, d schema.Defaults) error {
+	create.Options = slices.DeleteFunc(create.Options, func(o *ast.TableOption) bool {
+		return o.Tp == ast.TableOptionCharset && o.StrValue == syntax.DatabaseCharset
+	})
+	table, err := s.Create(d)
+	if err != nil {
+		return err
+	}
+	for _, option := range create.Options {
+		if option.Tp == ast.TableOptionCollate {
+			option.StrValue = table.Collation
+		}
+	}
+	for _, index := range create.Constraints {
+		for _, key := range index.Keys {
+			if _, kind := syntax.Unmask(index.Name); index.Tp == ast.ConstraintIndex && kind == "" && key.Expr == nil && key.Length <= 0 {
+				key.Length = table.Columns[table.Column(key.Column.Name.O)].LongestPrefix()
+			}
+		}
+	}
+	for i, def := range create.Cols {
+		spellColumn(def, table.Columns[i])
+	}
+	return nil
+}
+
+func spellColumn(def *ast.ColumnDef, c schema.Column) {
+	timestamp, respelled := c.Type.Code == mysql.TypeTimestamp, ""
+	def.Options = slices.DeleteFunc(def.Options, func(o *ast.ColumnOption) bool {
+		switch o.Tp {
+		case ast.ColumnOptionCollate:
+			if c.Collation != "" {
+				o.StrValue = c.Collation
+			}
+		case ast.ColumnOptionDefaultValue:
+			if !timestamp && !plainLiteral(o.Expr, c) {
+				respelled = c.DefaultSQL()
+				return true
+			}
+			return timestamp
+		case ast.ColumnOptionNull, ast.ColumnOptionNotNull, ast.ColumnOptionOnUpdate:
+			return timestamp
+		default:
+		}
+		return false
+	})
+	switch {
+	case timestamp:
+		respelled = c.Behaviour()
+	case c.Type.Family() == schema.MemberFamily && !c.Type.Binary:
+		def.Tp.SetElems(c.Type.Elems)
+		for i, label := range c.Type.Elems {
+			def.Tp.SetElemWithIsBinaryLit(i, label, false)
+		}
+	case c.Type.Family() == schema.BlobFamily:
+		// TiDB sizes TEXT(n) otherwise, and refuses the long VARCHAR that a lax session makes a TEXT.
+		def.Tp.SetType(c.Type.Code)
+		def.Tp.SetFlen(-1)
+	}
+	if respelled != "" {
+		def.Options = append(def.Options, &ast.ColumnOption{Tp: ast.ColumnOptionComment, Expr: ast.NewValueExpr(syntax.MaskText(respelled), "", "")})
+	}
+}
+
+// plainLiteral reports whether a default means the same to every server, in every session, as it is written.
+func plainLiteral(e ast.ExprNode, c schema.Column) bool {
+	value, ok := e.(ast.ValueExpr)
+	if !ok {
+		call, ok := e.(*ast.FuncCallExpr)
+		return ok && call.FnName.L == ast.CurrentTimestamp && c.Default != "" && c.Default[0] != '('
+	}
+	switch v := value.GetValue().(type) {
+	case nil:
+		return true
+	case string:
+		return c.Default == schema.Literal(v)
+	case int64:
+		return c.Default == schema.Literal(strconv.FormatInt(v, 10))
+	}
+	return false
+}
+
+// foldBounds replaces each UNIX_TIMESTAMP of a literal among partitions' bounds by its value in a time zone.
+func foldBounds(node ast.Node, zone *time.Location) {
+	fold := func(n ast.Node) ast.Node {
+		if call, ok := n.(*ast.FuncCallExpr); ok && call.FnName.L == ast.UnixTimestamp && len(call.Args) == 1 {
+			if seconds, ok := schema.UnixTime(call.Args[0], zone); ok {
+				return ast.NewValueExpr(seconds, "", "")
+			}
+		}
+		return n
+	}
+	foldAll := func(definitions []*ast.PartitionDefinition) {
+		for _, definition := range definitions {
+			var lists [][]ast.ExprNode
+			switch clause := definition.Clause.(type) {
+			case *ast.PartitionDefinitionClauseLessThan:
+				lists = append(lists, clause.Exprs)
+			case *ast.PartitionDefinitionClauseIn:
+				lists = clause.Values
+			}
+			for _, list := range lists {
+				for i, bound := range list {
+					list[i] = syntax.Rewrite(bound, fold).(ast.ExprNode)
+				}
+			}
+		}
+	}
+	switch n := node.(type) {
+	case *ast.CreateTableStmt:
+		if n.Partition != nil {
+			foldAll(n.Partition.Definitions)
+		}
+	case *ast.AlterTableStmt:
+		for _, spec := range n.Specs {
+			if foldAll(spec.PartDefinitions); spec.Partition != nil {
+				foldAll(spec.Partition.Definitions)
+			}
+		}
+	}
+}
