@@ -51,6 +51,8 @@ type question struct {
 type verdict struct {
 	columns map[string]string
 	shared  bool
+	// diverged is the lock's latest reason why the target may differ from the shard.
+	diverged string
 }
 
 // job is DDL that the worker is running on the target.
@@ -232,6 +234,10 @@ func (a *asker) questionOf(s *shard) *question {
 
 func (a *asker) answered(in Answer) {
 	s := a.shards.byName[in.Shard]
+	if s != nil && in.Kind == "" {
+		// The lock has changed the target for other shards' sake. A new column map comes with the next enrolment.
+		a.shards.heed(s, verdict{columns: s.columns, diverged: in.Diverged}, a.shards.headPosition())
+	}
 	q := a.questionOf(s)
 	if q == nil || q.job != 0 || q.questionKey != (questionKey{in.Kind, in.At}) {
 		return
@@ -249,7 +255,7 @@ func (a *asker) answered(in Answer) {
 		if q.kind != shardwire.Probe {
 			a.facts.heard(s.target, in.Plans)
 		}
-		a.grant(s, q, verdict{columns: in.Columns, shared: in.Shared})
+		a.grant(s, q, verdict{columns: in.Columns, shared: in.Shared, diverged: in.Diverged})
 	}
 }
 

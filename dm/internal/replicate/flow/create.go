@@ -94,7 +94,8 @@ func (t turn) definition(model *shard) (table *schema.Table, text string, err er
 	if table, err = t.copied(); err != nil {
 		return nil, "", err
 	}
-	if model != nil && !f.sameOnTarget(model.target, s.target) {
+	// Without a shard mode, a target that the routes merge has whatever any of its shards did last.
+	if model != nil && !f.sameOnTarget(model.target, s.target) && !f.Rules.Merges(model.name) {
 		if actual, err := f.facts.targetNow(model.target); err != nil || actual != nil {
 			return table, "CREATE TABLE " + s.target.String() + " LIKE " + model.target.String(), err
 		}
@@ -147,8 +148,8 @@ func (t turn) enter(table *schema.Table, text string) error {
 	if err != nil {
 		return err
 	}
-	s.columns = v.columns
 	t.pass(table)
+	f.shards.heed(s, v, t.st.at)
 	return nil
 }
 

@@ -91,6 +91,9 @@ func (t turn) drop(passOn bool) error {
 		t.vacate(checkpoint.Vacancy{Keep: !passOn})
 		return nil
 	case !passOn:
+		if err := t.leaveRows(); err != nil {
+			return err
+		}
 	case certain:
 		if _, err := t.empty("DROP TABLE"); err != nil {
 			return err
@@ -103,6 +106,16 @@ func (t turn) drop(passOn bool) error {
 	}
 	t.remove()
 	return nil
+}
+
+// leaveRows notes that the target keeps the rows of a table which goes, if it is another's target too.
+func (t turn) leaveRows() error {
+	if t.s.merged {
+		return nil
+	}
+	shared, err := t.shared()
+	t.s.Shared = t.s.Shared || shared && err == nil
+	return err
 }
 
 // spare leaves a target that may be no upstream table's. A table that is created on its rows is diverged.
@@ -133,7 +146,8 @@ func (t turn) endVacancy() (err error) {
 	case vacancy == nil:
 		return nil
 	case vacancy.Keep:
-	case vacancy.Renamed != nil:
+	// A new name that is replicated has been given a target of its own.
+	case vacancy.Renamed != nil && !t.f.Replicates(*vacancy.Renamed):
 		_, err = t.move(t.f.route(*vacancy.Renamed))
 	default:
 		_, err = t.empty("DROP TABLE")

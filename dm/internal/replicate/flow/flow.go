@@ -228,7 +228,7 @@ func (f *Flow) enrolled(in Enrolled) {
 	}
 	for _, answer := range in.Answers {
 		if s := f.shards.byName[answer.Shard]; s != nil {
-			s.columns = answer.Columns
+			f.shards.heed(s, verdict{columns: answer.Columns, diverged: answer.Diverged}, f.shards.headPosition())
 		}
 	}
 	f.asker.askAgain()

@@ -91,7 +91,7 @@ func (r renaming) moveOut() error {
 	case swapped:
 		// The table goes on under its name, as the copy.
 	case vacates:
-		from.vacate(checkpoint.Vacancy{Renamed: &name, Keep: r.to != nil || f.filtered(r.from.name, st)})
+		from.vacate(checkpoint.Vacancy{Renamed: &name, Keep: f.filtered(r.from.name, st)})
 	default:
 		from.remove()
 	}

@@ -86,7 +86,8 @@ func (t *shardSet) inDatabase(database string, keep func(*shard) bool) []*shard 
 func (t *shardSet) roster() []shardwire.Listed {
 	var shards []shardwire.Listed
 	for _, s := range slices.SortedFunc(maps.Values(t.byName), byName) {
-		if s.known() && s.unroutable == nil {
+		// One that does not exist is listed only where it has stopped, as at its CREATE. It may have been dropped with no Leave sent.
+		if cursor := t.cursorOf(s); s.unroutable == nil && (s.Table != nil || cursor != nil && cursor.Next == s.Stopped.At) {
 			shards = append(shards, shardwire.Listed{Name: s.name, Target: s.target, Table: t.asShard(s, s.Table), Passed: s.Passed})
 		}
 	}

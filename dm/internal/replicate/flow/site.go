@@ -48,25 +48,27 @@ func (st site) apply(repair checkpoint.Repair, statements []ddl.Statement) (stri
 		if !exists {
 			return "", dmerr.BadRequest.New("there is no repair at %s", st.at).Fix("`binlog list` shows those that have not been used yet.")
 		}
+		// SQL that has run keeps its place, or the cursor would count the event's own statement as done.
+		if ran := ranOf(earlier, st.part()); len(ran) > 0 {
+			source.Repairs[st.at] = checkpoint.Repair{Kind: checkpoint.Inject, SQL: ran, From: earlier.From}
+			return fmt.Sprintf("revert at %s, but for what has run: %s", st.at, strings.Join(ran, "; ")), nil
+		}
 		delete(source.Repairs, st.at)
 		return "revert at " + st.at, nil
 	}
 	if err := st.admits(statements); err != nil {
 		return "", err
 	}
+	repair.From = st.part()
 	for _, s := range st.stopped {
-		switch {
-		case !s.Stopped.OneRow:
-			repair.From = max(repair.From, s.Stopped.At.Row)
-		case repair.Kind == checkpoint.Skip:
+		if s.Stopped.OneRow && repair.Kind == checkpoint.Skip {
 			s.Applied = checkpoint.Union(s.Applied, []binlog.Point{s.Stopped.At})
 			return fmt.Sprintf("the one row change that blocks %s at %s is passed over; the target will lack it", s.name, st.at), nil
 		}
 	}
 	reply := fmt.Sprintf("%s at %s", repair.Kind, st.at)
 	// SQL of an earlier repair here that has run keeps its place, or the cursor would miscount.
-	if len(earlier.SQL) > 0 && repair.From > earlier.From {
-		ran := earlier.SQL[:min(int(repair.From-earlier.From), len(earlier.SQL))]
+	if ran := ranOf(earlier, repair.From); len(ran) > 0 {
 		repair.SQL, repair.From = slices.Concat(ran, repair.SQL), earlier.From
 		if earlier.Kind == checkpoint.Replace {
 			repair.Kind = checkpoint.Replace
@@ -77,6 +79,21 @@ func (st site) apply(repair checkpoint.Repair, statements []ddl.Statement) (stri
 	}
 	source.Repairs[st.at] = repair
 	return reply, nil
+}
+
+// part returns how many of the event's statements the stopped shards are past.
+func (st site) part() (part uint32) {
+	for _, s := range st.stopped {
+		if !s.Stopped.OneRow {
+			part = max(part, s.Stopped.At.Row)
+		}
+	}
+	return part
+}
+
+// ranOf returns the SQL of a repair that comes before a part of its event.
+func ranOf(repair checkpoint.Repair, part uint32) []string {
+	return repair.SQL[:min(int(max(part, repair.From)-repair.From), len(repair.SQL))]
 }
 
 // admits refuses a repair that would have no effect, because its tables will not come to the site again.

@@ -9,7 +9,6 @@ import (
 	"github.com/shardmerge/dm/dm/internal/sql/merge"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/alter"
-	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 	"github.com/shardmerge/dm/dm/internal/target/journal"
 )
 
@@ -62,14 +61,7 @@ func (t turn) pass(table *schema.Table) {
 }
 
 // diverge records that the target's rows may differ from the shard's from here on.
-func (t turn) diverge(reason string) {
-	if reason == "" {
-		return
-	}
-	t.note(Warning, "a table may differ from its target", reason)
-	t.s.Diverged = &checkpoint.Divergence{Reason: reason, Position: t.st.at, Since: t.f.out.now.UTC()}
-	t.f.shards.amend(t.s)
-}
+func (t turn) diverge(reason string) { t.f.shards.diverge(t.s, reason, t.st.at) }
 
 // doubt is the error for a statement that failed upstream after it had begun to take effect.
 func (t turn) doubt() error {
@@ -132,8 +124,8 @@ func (t turn) alter(alters ...ddl.Statement) error {
 			change.Diverges = change.DivergesMerged
 		}
 	}
-	t.s.columns = v.columns
 	t.pass(change.Step.After)
+	t.f.shards.heed(t.s, v, t.st.at)
 	t.diverge(change.Diverges)
 	return nil
 }
@@ -160,7 +152,10 @@ func (t turn) sharedInLock() (bool, error) {
 	if t.s.merged {
 		return true, nil
 	}
-	v, err := t.f.asker.ask(t.s, t.question(shardwire.Probe))
+	// A question replaces the shard's last message, which may be a Leave that the lock has not seen.
+	q := t.question(shardwire.Probe)
+	q.ends = t.s.Table == nil
+	v, err := t.f.asker.ask(t.s, q)
 	return v.shared, err
 }
 

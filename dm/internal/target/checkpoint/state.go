@@ -62,6 +62,8 @@ type Shard struct {
 	Target schema.Name `json:"target,omitzero"`
 	// Diverged is set while the target's rows may differ from the shard's.
 	Diverged *Divergence `json:"diverged,omitempty"`
+	// Told is the last reason for that which the shard's lock has given. A lock repeats its reason for ever.
+	Told string `json:"told,omitempty"`
 	// Vacated is set while the table is gone upstream, but a copy of it may be about to take its name.
 	Vacated *Vacancy `json:"vacated,omitempty"`
 	// Shared is set once the table has left rows in a target that another table writes to without a lock.

@@ -1,0 +1,24 @@
+package flow
+
+import "github.com/shardmerge/dm/dm/internal/target/checkpoint"
+
+// diverge records that the target's rows may differ from a shard's from a position on.
+func (t *shardSet) diverge(s *shard, reason, at string) {
+	if reason != "" {
+		t.out.emit(Note{Level: Warning, Message: "a table may differ from its target", Table: s.name, At: at, Detail: reason})
+		s.Diverged = &checkpoint.Divergence{Reason: reason, Position: at, Since: t.out.now.UTC()}
+		t.amend(s)
+	}
+}
+
+// heed takes what a lock says of a shard's rows from a position on.
+func (t *shardSet) heed(s *shard, v verdict, at string) {
+	if s.columns = v.columns; v.diverged != "" && v.diverged != s.Told {
+		s.Told = v.diverged
+		t.diverge(s, v.diverged, at)
+	}
+}
+
+func (t *streams) headPosition() string {
+	return position(t.head.cursor.From.File, t.head.cursor.From.Offset)
+}
