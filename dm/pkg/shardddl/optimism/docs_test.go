@@ -7,7 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmerge/dm/dm/internal/target/alter"
+	"github.com/shardmerge/dm/dm/internal/replicate/sim"
+	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/merge"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 
@@ -43,29 +45,31 @@ func TestDocumentedVerdicts(t *testing.T) {
 // judgeClause returns the verdict on db1's clause after db2's, if any, and at which shard the target
 // changes. It also checks that the forecast behind `shard-ddl-lock check` agrees.
 func judgeClause(t *testing.T, definition, other, clause string) []string {
-	w := newWorld(t, setup{table: definition, shards: []string{"db1", "db2"}})
-	db1 := w.sources[0].shard("db1")
+	w, err := sim.Start("", definition)
+	require.NoError(t, err)
+	db1 := w.Shard("db1")
 	run := func(database, clause string) (changed bool) {
-		before := w.target.def
-		require.NoError(t, w.runDDL(nil, "ALTER TABLE "+database+".tb "+clause))
-		w.drain()
-		return !w.target.def.Equal(before)
+		before := w.Target()
+		require.NoError(t, w.Do("ALTER TABLE "+database+".tb "+clause, "drain"))
+		return !w.Target().Equal(before)
 	}
 	if other != "" {
 		run("db2", other)
 	}
-	change, err := alter.Reader{Rules: w.rules, Defaults: defaults, Shard: db1.Name, Target: merged}.Read(w.lock.Latest(db1), parse("ALTER TABLE db1.tb "+clause))
+	statements, err := ddl.Parse("ALTER TABLE db1.tb "+clause, ddl.Session{})
 	require.NoError(t, err)
-	forecast := w.lock.Forecast(db1, change.Step)
+	alteration, err := statements[0].Alter(w.Lock().Latest(db1), sim.Defaults)
+	require.NoError(t, err)
+	forecast := w.Lock().Forecast(db1, merge.Step{Alteration: alteration})
 	first := run("db1", clause)
-	stage := w.lock.Stage(db1)
+	stage := w.Lock().Stage(db1)
 	require.Equal(t, stage, forecast.Stage)
 	last := other == "" && run("db2", clause)
-	require.Equal(t, stage == optimism.ConflictDetected, w.lock.Holds())
+	require.Equal(t, stage == optimism.ConflictDetected, w.Lock().Holds())
 	when := map[[2]bool]string{{true, false}: "at once", {false, true}: "at the last shard", {true, true}: "at both"}[[2]bool{first, last}]
 	switch {
 	case when != "":
-	case w.lock.Holds():
+	case w.Lock().Holds():
 		when = "by a ruling"
 	default:
 		when = "never"

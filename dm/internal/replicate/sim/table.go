@@ -1,4 +1,4 @@
-package optimism_test
+package sim
 
 import (
 	"fmt"
@@ -10,54 +10,68 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/mysql"
 
-	"github.com/shardmerge/dm/dm/internal/sql/ddl"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
-var defaults = schema.Defaults{Collation: "utf8mb4_unicode_ci", UTF8MB4: "utf8mb4_0900_ai_ci"}
-
-// slot is the storage of one column of one model table. It follows the column through ALTER TABLE.
+// slot is the storage of one column of one table. It follows the column through ALTER TABLE, so what
+// is checked by slots owes nothing to the lock's own identities of columns.
 type slot struct{ born string }
 
-// row holds a row's values other than NULL.
-type row map[*slot]string
+// cells holds a row's values other than NULL.
+type cells map[*slot]string
 
-// table is a database table in strict mode, upstream or target. It does not enforce unique indexes.
+// record is a row. No two tables of a history use one id, but a table without a key may repeat it.
+type record struct {
+	id int
+	cells
+	// from is the source that the row came from.
+	from *source
+}
+
+// table is a table in strict mode, upstream or on the target. It does not enforce unique indexes.
 type table struct {
 	def   *schema.Table
 	slots []*slot
-	rows  map[int]row
+	rows  []*record
+	// ghost is set while the table is an online schema change's copy.
+	ghost *ghost
 }
 
 func newTable(def *schema.Table) *table {
-	t := &table{def: def, rows: map[int]row{}}
+	t := &table{def: def}
 	for _, column := range def.Columns {
 		t.slots = append(t.slots, &slot{column.Name})
 	}
 	return t
 }
 
-func parse(sql string) ddl.Statement {
-	statements, err := ddl.Parse(sql, ddl.Session{})
-	if err != nil || len(statements) != 1 {
-		panic(fmt.Sprintf("%s: %d statements, %v", sql, len(statements), err))
-	}
-	return statements[0]
-}
-
-func define(body string) *schema.Table {
-	def, err := parse("CREATE TABLE d.t " + body).Create(defaults)
-	if err != nil {
-		panic(err)
-	}
-	return def
-}
+func keyed(def *schema.Table) bool { return def.Index("PRIMARY") >= 0 }
 
 func (t *table) slot(name string) *slot {
 	if at := t.def.Column(name); at >= 0 {
 		return t.slots[at]
 	}
 	return nil
+}
+
+func (t *table) find(id int) *record {
+	if at := slices.IndexFunc(t.rows, func(r *record) bool { return r.id == id }); at >= 0 {
+		return t.rows[at]
+	}
+	return nil
+}
+
+func (t *table) remove(r *record) {
+	t.rows = slices.DeleteFunc(t.rows, func(other *record) bool { return other == r })
+}
+
+func (t *table) ids() []int {
+	ids := make([]int, len(t.rows))
+	for i, r := range t.rows {
+		ids[i] = r.id
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 // alter changes the table, unless a stored value would not fit.
@@ -69,8 +83,8 @@ func (t *table) alter(a schema.Alteration) error {
 			continue
 		}
 		slots[i] = t.slots[origin]
-		for _, id := range t.ids() {
-			if err := admits(a.After.Columns[i], t.rows[id], slots[i]); err != nil {
+		for _, r := range t.rows {
+			if err := admits(a.After.Columns[i], r.cells, slots[i]); err != nil {
 				return err
 			}
 		}
@@ -78,7 +92,7 @@ func (t *table) alter(a schema.Alteration) error {
 	for i, origin := range a.Origin {
 		if value, ok := filling(a.After.Columns[i]); ok && origin == schema.NewColumn {
 			for _, r := range t.rows {
-				r[slots[i]] = value
+				r.cells[slots[i]] = value
 			}
 		}
 	}
@@ -86,44 +100,40 @@ func (t *table) alter(a schema.Alteration) error {
 	return nil
 }
 
-// write stores the given values of a row, where nil is NULL. A new row gets defaults for the rest.
-func (t *table) write(id int, values map[*slot]*string) error {
-	r, exists := maps.Clone(t.rows[id]), t.rows[id] != nil
-	if !exists {
-		r = row{}
+// edited returns a row with the given values, where nil is NULL. A new row gets defaults for the rest.
+func (t *table) edited(old *record, values map[*slot]*string) (cells, error) {
+	r := cells{}
+	if old != nil {
+		maps.Copy(r, old.cells)
 	}
 	for i, column := range t.def.Columns {
-		value, given := values[t.slots[i]]
-		switch {
+		switch value, given := values[t.slots[i]]; {
 		case value != nil:
 			r[t.slots[i]] = *value
 		case given:
 			delete(r, t.slots[i])
-		case !exists && column.Default != "":
+		case old == nil && column.Default != "":
 			r[t.slots[i]], _ = filling(column)
 		}
 		if err := admits(column, r, t.slots[i]); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	t.rows[id] = r
-	return nil
+	return r, nil
 }
 
-func (t *table) ids() []int { return slices.Sorted(maps.Keys(t.rows)) }
-
-func (t *table) show(id int) string {
-	var cells []string
+func (t *table) show(r *record) string {
+	var shown []string
 	for i, column := range t.def.Columns {
-		value, ok := t.rows[id][t.slots[i]]
+		value, ok := r.cells[t.slots[i]]
 		if !ok {
 			value = "NULL"
 		} else if len(value) > 20 {
 			value = fmt.Sprintf("<%d characters>", len(value))
 		}
-		cells = append(cells, column.Name+"="+value)
+		shown = append(shown, column.Name+"="+value)
 	}
-	return strings.Join(cells, " ")
+	return strings.Join(shown, " ")
 }
 
 // filling is what existing rows get when the column is added.
@@ -140,20 +150,23 @@ func filling(column schema.Column) (value string, ok bool) {
 	}
 }
 
-// misfit is a value that its column does not take.
+// misfit is a value that the target has no place for.
 type misfit struct {
-	column string
-	null   bool
+	column        string
+	null, missing bool
 }
 
 func (m *misfit) Error() string {
-	if m.null {
+	switch {
+	case m.missing:
+		return "the target has no column " + m.column
+	case m.null:
 		return "column " + m.column + " cannot be NULL"
 	}
 	return "a value does not fit column " + m.column
 }
 
-func admits(column schema.Column, r row, s *slot) error {
+func admits(column schema.Column, r cells, s *slot) error {
 	value, given := r[s]
 	if !given && column.Nullable || given && fits(column.Type, value) {
 		return nil
