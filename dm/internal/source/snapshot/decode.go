@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/shardmerge/dm/dm/internal/db/shards"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/jsonb"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
@@ -71,8 +72,8 @@ func (d *decoder) scan(rows *sql.Rows) (row.Row, int, error) {
 		switch {
 		case f.value == nil:
 		case f.strings != nil:
-			expr, err := jsonExpr(f.value, f.strings)
-			if r[i] = (row.Value{Kind: row.Expr, Text: expr}); err != nil {
+			tree, err := jsonTree(f.value, f.strings)
+			if r[i] = jsonb.Build(tree); err != nil {
 				r[i] = row.Value{Kind: row.Unfit, Text: err.Error()}
 			}
 		default:

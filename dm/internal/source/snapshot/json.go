@@ -5,14 +5,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"math/big"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/shardmerge/dm/dm/internal/sql/sqltext"
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+
+	"github.com/shardmerge/dm/dm/internal/source/binlog/jsonb"
 )
 
 // jsonStrings returns an expression that is NULL if a document's text parses back to it. Otherwise
@@ -26,26 +25,24 @@ var (
 	pathStep = regexp.MustCompile(`\.("(?:[^"\\]|\\.)*"|[^.\[]+)|\[\d+\]`)
 	rawBytes = regexp.MustCompile(`(?s)^base64:type(\d+):(.*)$`)
 	// temporals maps the way a value is printed to its type.
-	temporals = map[*regexp.Regexp]string{
-		regexp.MustCompile(`^\d+-\d+-\d+$`):         "DATE",
-		regexp.MustCompile(`^\d+-\d+-\d+ [\d:.]+$`): "DATETIME(6)",
-		regexp.MustCompile(`^-?\d+:[\d:.]+$`):       "TIME(6)",
+	temporals = map[*regexp.Regexp]byte{
+		regexp.MustCompile(`^\d+-\d+-\d+$`):         mysql.TypeDate,
+		regexp.MustCompile(`^\d+-\d+-\d+ [\d:.]+$`): mysql.TypeDatetime,
+		regexp.MustCompile(`^-?\d+:[\d:.]+$`):       mysql.TypeDuration,
 	}
-	// stringTypes are MySQL's numbers for VARCHAR, the BLOBs, VAR_STRING and STRING.
-	stringTypes = []string{"15", "249", "250", "251", "252", "253", "254"}
 )
 
-// jsonExpr returns SQL that builds a document, given its text and the value of jsonStrings.
-func jsonExpr(text, stringPaths []byte) (string, error) {
+// jsonTree returns what jsonb.Build takes, given a document's text and the value of jsonStrings.
+func jsonTree(text, stringPaths []byte) (any, error) {
 	// A single match is not put in an array.
 	if !bytes.HasPrefix(stringPaths, []byte("[")) {
 		stringPaths = slices.Concat([]byte("["), stringPaths, []byte("]"))
 	}
 	var paths []string
 	if err := json.Unmarshal(stringPaths, &paths); err != nil {
-		return "", err
+		return nil, err
 	}
-	b := jsonBuilder{strings: map[string]bool{}}
+	trueStrings := map[string]bool{}
 	for _, path := range paths {
 		var normal string
 		for _, step := range pathStep.FindAllStringSubmatch(path, -1) {
@@ -56,85 +53,54 @@ func jsonExpr(text, stringPaths []byte) (string, error) {
 			}
 			if key[0] == '"' {
 				if err := json.Unmarshal([]byte(key), &key); err != nil {
-					return "", err
+					return nil, err
 				}
 			}
 			normal += strconv.Quote(key)
 		}
-		b.strings[normal] = true
+		trueStrings[normal] = true
 	}
 
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	var document any
 	if err := decoder.Decode(&document); err != nil {
-		return "", err
+		return nil, err
 	}
-	expr := b.value(document, "")
-	return "JSON_EXTRACT(JSON_ARRAY(" + expr + "), '$[0]')", b.err
+	return retype(document, "", trueStrings), nil
 }
 
-type jsonBuilder struct {
-	strings map[string]bool
-	err     error
-}
-
-// value returns an argument for JSON_ARRAY or JSON_OBJECT.
-func (b *jsonBuilder) value(v any, path string) string {
-	var members []string
+// retype gives the values that are only printed as strings their types back.
+func retype(v any, path string, trueStrings map[string]bool) any {
 	switch v := v.(type) {
 	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			members = append(members, sqltext.String(key), b.value(v[key], path+strconv.Quote(key)))
+		for key, member := range v {
+			v[key] = retype(member, path+strconv.Quote(key), trueStrings)
 		}
-		return "JSON_OBJECT(" + strings.Join(members, ",") + ")"
 	case []any:
 		for i, element := range v {
-			members = append(members, b.value(element, fmt.Sprintf("%s[%d]", path, i)))
+			v[i] = retype(element, fmt.Sprintf("%s[%d]", path, i), trueStrings)
 		}
-		return "JSON_ARRAY(" + strings.Join(members, ",") + ")"
 	case string:
-		if b.strings[path] {
-			return sqltext.String(v)
+		if !trueStrings[path] {
+			return opaque(v)
 		}
-		return b.typed(v)
-	case json.Number:
-		return b.number(v.String())
-	case bool:
-		return fmt.Sprintf("CAST('%t' AS JSON)", v)
-	default:
-		return "NULL"
 	}
+	return v
 }
 
-func (b *jsonBuilder) typed(printed string) string {
-	for form, typ := range temporals {
+// opaque reads a printed value. One of an unknown form gets the type 0, which nothing builds.
+func opaque(printed string) jsonb.Opaque {
+	for form, code := range temporals {
 		if form.MatchString(printed) {
-			return "CAST('" + printed + "' AS " + typ + ")"
+			return jsonb.Opaque{Code: code, Text: printed}
 		}
 	}
-	if match := rawBytes.FindStringSubmatch(printed); match != nil && slices.Contains(stringTypes, match[1]) {
-		if raw, err := base64.StdEncoding.DecodeString(match[2]); err == nil {
-			return fmt.Sprintf("x'%x'", raw)
+	if match := rawBytes.FindStringSubmatch(printed); match != nil {
+		code, badCode := strconv.ParseUint(match[1], 10, 8)
+		if raw, err := base64.StdEncoding.DecodeString(match[2]); err == nil && badCode == nil {
+			return jsonb.Opaque{Code: byte(code), Text: string(raw)}
 		}
 	}
-	b.err = fmt.Errorf("the JSON document holds the raw value %.40s, which no SQL expression can build", printed)
-	return ""
-}
-
-// number writes a decimal as a double, as the binlog's decoder does: TiDB's JSON has no decimals.
-func (b *jsonBuilder) number(printed string) string {
-	_, signed := strconv.ParseInt(printed, 10, 64)
-	_, unsigned := strconv.ParseUint(printed, 10, 64)
-	if signed == nil || unsigned == nil {
-		return printed
-	}
-	double, err := strconv.ParseFloat(printed, 64)
-	shortest := strconv.FormatFloat(double, 'e', -1, 64)
-	exact, _ := new(big.Rat).SetString(printed)
-	kept, _ := new(big.Rat).SetString(shortest)
-	if err != nil || exact.Cmp(kept) != 0 {
-		b.err = fmt.Errorf("the JSON document holds the decimal %s, which would lose digits as a double", printed)
-	}
-	return shortest
+	return jsonb.Opaque{}
 }

@@ -1,4 +1,5 @@
-// Package jsonb turns MySQL's binary JSON into text, or into SQL where text would lose a type.
+// Package jsonb turns MySQL's binary JSON into text, or into SQL where text would lose a type. A
+// copy, which reads documents as text, gets the same SQL from Build.
 //
 // go-mysql's decoder goes through encoding/json, which prints 3.0 as 3 and a date as a string.
 // TiDB's binary JSON is another format, with no small containers and no decimals.
@@ -9,6 +10,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 
@@ -29,12 +31,9 @@ func Decode(document string) (row.Value, bool) {
 	kind := row.JSON
 	if w.text(root, 0); w.typed && !w.damaged {
 		kind, w.out = row.Expr, w.out[:0]
-		w.expr(root)
+		w.expr(w.tree(root))
 	}
-	if w.unfit != "" {
-		return row.Value{Kind: row.Unfit, Text: w.unfit}, !w.damaged
-	}
-	return row.Value{Kind: kind, Text: string(w.out)}, !w.damaged
+	return w.value(kind), !w.damaged
 }
 
 // maxGrowth bounds the text that a byte of a document yields: \u0001 has six. Only a damaged one,
@@ -52,6 +51,19 @@ type writer struct {
 }
 
 func (w *writer) put(s string) { w.out = append(w.out, s...) }
+
+func (w *writer) separate(member int) {
+	if member > 0 {
+		w.put(", ")
+	}
+}
+
+func (w *writer) value(kind row.Kind) row.Value {
+	if w.unfit != "" {
+		return row.Value{Kind: row.Unfit, Text: w.unfit}
+	}
+	return row.Value{Kind: kind, Text: string(w.out)}
+}
 
 // text writes a value as JSON, spaced as MySQL prints it.
 func (w *writer) text(n node, depth int) {
@@ -71,10 +83,7 @@ func (w *writer) text(n node, depth int) {
 		if w.damaged {
 			return
 		}
-		if i > 0 {
-			w.put(", ")
-		}
-		if n.isObject() {
+		if w.separate(i); n.isObject() {
 			w.quote(key)
 			w.put(": ")
 		}
@@ -103,7 +112,9 @@ func (w *writer) scalar(n node) {
 		w.quote(sized(&c))
 	case tagOpaque:
 		if code, data := c.Byte(), sized(&c); code == mysql.MYSQL_TYPE_NEWDECIMAL {
-			w.decimal(data)
+			number := wire.Cursor{Rest: data}
+			w.decimal(string(number.AppendDecimal(nil, int(number.Byte()), int(number.Byte()))))
+			w.damaged = w.damaged || number.Short
 		} else {
 			// The text is of no use now, but the bytes count against its room.
 			w.typed, w.room = true, w.room-len(data)
@@ -128,19 +139,12 @@ func (w *writer) double(v float64) {
 }
 
 // decimal writes a decimal as a double, since TiDB's JSON has no decimals.
-func (w *writer) decimal(data string) {
-	c := wire.Cursor{Rest: data}
-	exact := string(c.AppendDecimal(nil, int(c.Byte()), int(c.Byte())))
-	v, err := strconv.ParseFloat(exact, 64)
-	if err != nil || c.Short {
-		w.damaged = true
-		return
-	}
-	if strings.Contains(exact, ".") {
-		exact = strings.TrimSuffix(strings.TrimRight(exact, "0"), ".")
-	}
-	if strconv.FormatFloat(v, 'f', -1, 64) != exact {
-		w.unfit = fmt.Sprintf("the JSON document holds the decimal %s, which would lose digits as a double", exact)
+func (w *writer) decimal(text string) {
+	v, err := strconv.ParseFloat(text, 64)
+	exact, _ := new(big.Rat).SetString(text)
+	kept, _ := new(big.Rat).SetString(strconv.FormatFloat(v, 'e', -1, 64))
+	if err != nil || exact.Cmp(kept) != 0 {
+		w.unfit = fmt.Sprintf("the JSON document holds the decimal %s, which would lose digits as a double", text)
 	}
 	w.double(v)
 }
