@@ -78,6 +78,12 @@ func sweeps(t *testing.T, f *fixture) {
 		require.Equal(t, []string{"20100|20100|201"}, f.read(read, table))
 	}
 
+	// The index finds these equal, and the fingerprint must not.
+	twins := f.create("id INT, s VARCHAR(9), KEY (s)")
+	both := f.plan(1, "id INT, s VARCHAR(9)", twins)
+	f.checkSweep(a, both, row.Row{num(1), str("a")}, row.Row{num(1), str("A")})
+	require.Equal(t, slices.Repeat([]string{"A"}, minNet), f.read("s", twins))
+
 	// Only some copies of each row go.
 	table := f.create("n BIGINT AUTO_INCREMENT PRIMARY KEY, v INT")
 	p := f.plan(1, "v INT", table)

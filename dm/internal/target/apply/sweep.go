@@ -48,7 +48,8 @@ func (p *Plan) fingerprintSQL() string {
 			own += " AND " + schema.Quote(other.Name) + "<=>" + value
 		}
 	}
-	return "CAST(CONCAT(" + strings.Join(append(pieces, own), ",") + ") AS BINARY)"
+	// TiDB would push a CAST down to its store, and not every store hashes a long list.
+	return "CONVERT(CONCAT(" + strings.Join(append(pieces, own), ",") + ") USING binary)"
 }
 
 // fingerprint writes a row's. Only the server knows how it prints a float or a document.
@@ -81,20 +82,6 @@ func (t *text) fingerprint(p *Plan, r row.Row) {
 	t.add("1')")
 }
 
-// narrowing returns the columns that spare the server most of the table, or at least most of the
-// fingerprints: those that lead an index, and one integer.
-func (p *Plan) narrowing() []*column {
-	var columns []*column
-	for _, c := range p.written {
-		family := familyOf(c.target)
-		leads := slices.ContainsFunc(p.table.Actual.Indexes, func(index schema.Index) bool { return strings.EqualFold(index.Parts[0].Column, c.target.Name) })
-		if leads && family != floatFamily && family != bitFamily || family == integerFamily && columns == nil {
-			columns = append(columns, c)
-		}
-	}
-	return columns
-}
-
 // wanted is a row, and how many copies of it go.
 type wanted struct {
 	*op
@@ -119,14 +106,13 @@ func (l *level) sweep(deletes []*op) {
 	l.err = cmp.Or(l.err, t.err)
 	for _, group := range groupBy(rows, func(w *wanted) int { return w.copies }) {
 		p, copies := group[0].plan, group[0].copies
-		from := " FROM " + p.table.Target.String() + " WHERE "
+		from, among := " FROM "+p.table.Target.String(), l.among(group)
 		// TiDB prints 3.0 and 3 alike, so one of several documents must not be picked by its text.
 		if l.tidb && !slices.ContainsFunc(p.written, func(c *column) bool { return familyOf(c.target) == jsonFamily }) {
-			l.sql = append(l.sql, fmt.Sprintf("DELETE%[1]s(%[2]s) IN (SELECT %[2]s FROM (SELECT %[2]s, ROW_NUMBER() OVER (PARTITION BY %[3]s) AS `dm copy`%[1]s%[4]s) AS found WHERE `dm copy` <= %[5]d)",
-				from, p.handle(), p.fingerprint, l.among(group), copies))
+			l.sql = append(l.sql, fmt.Sprintf("DELETE%[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM (SELECT %[2]s, ROW_NUMBER() OVER (PARTITION BY %[3]s) AS `dm copy`%[1]s%[4]s) AS found WHERE `dm copy` <= %[5]d)",
+				from, p.handle(), p.fingerprint, among, copies))
 		} else {
 			// Every copy goes, which is right only if each row has just as many as should.
-			among := l.among(group)
 			l.sql = append(l.sql, fence.FailIf(fmt.Sprintf("(SELECT COUNT(DISTINCT %s)%s%s) <> %d", p.fingerprint, from, among, len(group))), "DELETE"+from+among)
 		}
 		l.sql = append(l.sql, fence.FailIf("ROW_COUNT() <> "+strconv.Itoa(copies*len(group))))
@@ -147,30 +133,50 @@ func (p *Plan) handle() string {
 	return "_tidb_rowid"
 }
 
-// among returns the condition that a row is one of those.
+// among returns the clauses that select those rows.
 func (l *level) among(rows []*wanted) string {
 	p, t := rows[0].plan, text{tidb: l.tidb}
-	for _, narrow := range p.narrowing() {
-		// Plans of one fingerprint write the same columns in the same order.
-		start, at := len(t.sql), slices.Index(p.written, narrow)
-		t.add(narrow.quoted, " IN (")
-		for _, w := range rows {
-			c := w.plan.written[at]
-			if kind := w.before[c.position].Kind; kind == row.Null || kind == row.Unfit {
-				t.sql = t.sql[:start]
-				break
-			}
-			t.value(c, w.before)
-			t.add(",")
-		}
-		if len(t.sql) > start {
-			t.sql = append(t.sql[:len(t.sql)-1], ") AND "...)
-		}
+	index, values := l.narrowest(rows)
+	if index != nil && l.tidb {
+		t.add(" FORCE INDEX (", schema.Quote(index.Name), ")")
+	}
+	if t.add(" WHERE "); len(values) == 1 {
+		// Given a plain =, or a list of one, TiDB would put the literal in the fingerprint too.
+		t.add(schema.Quote(index.Parts[0].Column), "<=>", values[0], " AND ")
+	} else if index != nil {
+		t.add(schema.Quote(index.Parts[0].Column), " IN (", strings.Join(values, ","), ") AND ")
 	}
 	t.add(p.fingerprint, " IN (")
 	for _, w := range rows {
 		t.add(w.fingerprint, ",")
 	}
-	t.sql[len(t.sql)-1], l.err = ')', cmp.Or(l.err, t.err)
+	t.sql[len(t.sql)-1] = ')'
 	return t.done()
+}
+
+// narrowest returns the index whose first column tells the rows apart best, and their values of it.
+// It is nil if the whole table has to be read.
+func (l *level) narrowest(rows []*wanted) (best *schema.Index, values []string) {
+	p := rows[0].plan
+indexes:
+	for i, index := range p.table.Actual.Indexes {
+		// Plans of one fingerprint write the same columns in the same order.
+		at := slices.Index(p.written, p.byTarget(index.Parts[0].Column))
+		if at < 0 || index.Invisible || index.Kind == schema.FulltextIndex || index.Kind == schema.SpatialIndex {
+			continue
+		}
+		literals := make([]string, len(rows))
+		for n, w := range rows {
+			t, c := text{tidb: l.tidb}, w.plan.written[at]
+			if t.value(c, w.before); t.err != nil || w.before[c.position].Kind == row.Null {
+				continue indexes
+			}
+			literals[n] = t.done()
+		}
+		slices.Sort(literals)
+		if literals = slices.Compact(literals); len(literals) > len(values) {
+			best, values = &p.table.Actual.Indexes[i], literals
+		}
+	}
+	return best, values
 }
