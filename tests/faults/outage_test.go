@@ -121,7 +121,6 @@ func TestF9_WhatTheBinlogLacks(t *testing.T) {
 		{cause: "binlog_row_image", statements: "SET binlog_row_image = MINIMAL; UPDATE %s SET v = 'new'"},
 		{cause: "binlog_row_value_options", statements: "SET binlog_row_value_options = PARTIAL_JSON; UPDATE %s SET j = JSON_SET(j, '$.n', 2)"},
 		{cause: "logged as a statement", statements: "SET binlog_format = STATEMENT; UPDATE %s SET v = 'new'"},
-		{cause: "XA", statements: "XA START 'x'; UPDATE %s SET v = 'new'; XA END 'x'; XA PREPARE 'x'; XA ROLLBACK 'x'"},
 	}
 	for i := range cases {
 		cases[i].flow = r.copied(fmt.Sprint("tb", i), definition)

@@ -61,15 +61,6 @@ func TestContent(t *testing.T) {
 		require.ElementsMatch(t, []string{"10", "12", "13", "15"}, inserted(t, events, table))
 	})
 
-	t.Run("XA stops only wanted tables", func(t *testing.T) {
-		xa := func(insert string) []Event {
-			return u.record(t, "XA START 'x'", insert, "XA END 'x'", "XA PREPARE 'x'", "XA COMMIT 'x'")
-		}
-		require.Empty(t, outline(xa("INSERT INTO other.t VALUES (20)")))
-		_, err := decodeAll(xa("INSERT INTO d.t VALUES (20)"), table)
-		require.ErrorContains(t, err, "XA")
-	})
-
 	t.Run("statement format stops only wanted tables", func(t *testing.T) {
 		const format = "SET binlog_format = STATEMENT"
 		require.Empty(t, outline(u.record(t, format, "USE d", "INSERT INTO other.t SELECT id + RAND() FROM t")))
@@ -77,6 +68,7 @@ func TestContent(t *testing.T) {
 		require.Equal(t, []string{"1 update t", "1 CREATE TABLE", "2 insert s"}, outline(events))
 		_, err := decodeAll(events, table)
 		require.Contains(t, dmerr.From(err).Remedy, "binlog_format = ROW")
+		require.Equal(t, []string{"1 update t", "2 update c"}, outline(u.record(t, format, "UPDATE d.t, d.c SET id = 33, n = 8 WHERE id = 31")))
 
 		from := u.head(t)
 		u.run(t, "CREATE FUNCTION other.f() RETURNS INT DETERMINISTIC BEGIN INSERT INTO d.t VALUES (32); RETURN 1; END", format, "DO other.f()")

@@ -50,8 +50,8 @@ func (k Kind) String() string { return [...]string{"insert", "update", "delete"}
 
 // Rows is a run of changes to one table, still encoded.
 //
-// Changes that the binlog does not give as committed rows (DML logged as a statement, an XA
-// transaction, a partial JSON update) also arrive as Rows, whose Decode fails. They thus stop only
+// Changes that the binlog does not give as committed rows (DML logged as a statement, a partial
+// JSON update) also arrive as Rows, whose Decode fails. They thus stop only
 // their own table, and a filter or the operator can pass them over.
 type Rows struct {
 	Table schema.Name

@@ -24,7 +24,8 @@ type reader struct {
 	// wanted is nil in a scan, which emits only boundaries and objects to no content.
 	wanted   func(schema.Name) bool
 	toUTF8   func(text, charset string) (string, error)
-	isTable  func(schema.Name) (bool, error)
+	engine   func(schema.Name) (string, error)
+	history  history
 	findZone func(name string, at uint32) (*time.Location, error)
 	// These, if set, see each file's start, each transaction's start and the set that opens each file.
 	onFormat  func() error
@@ -42,14 +43,19 @@ type reader struct {
 	checksummed bool
 	txn         transaction
 	tables      map[uint64]*mappedTable
-	prepared    map[string]bool // XA transactions whose rows this reader has seen
 	unzstd      *zstd.Decoder
+
+	// prepared holds the undecided XA transactions that the reader knows of, by id.
+	prepared      map[string]*prepared
+	preparedBytes int
+	// rereading has an XA transaction's rows emitted where they are.
+	rereading bool
 }
 
 func newReader(from Location, emit func(Event) error) *reader {
 	return &reader{
 		emit: emit, log: zap.NewNop(), at: from, point: from.Point(), end: uint64(dumpOffset(from)),
-		tables: map[uint64]*mappedTable{}, prepared: map[string]bool{},
+		tables: map[uint64]*mappedTable{}, prepared: map[string]*prepared{},
 	}
 }
 
@@ -174,8 +180,10 @@ func (r *reader) handle(h header, body []byte) error {
 		return r.mapTable(body)
 	case typeQuery, typeDeflatedQuery, typeLoadQuery:
 		return r.statement(h, body)
-	case typeCommit, typeXAPrepare:
+	case typeCommit:
 		return r.commit(h)
+	case typeXAPrepare:
+		return r.prepare(h, body)
 	case typePayload:
 		return r.payload(body)
 	case typeIntvar, typeRand, typeUserVar, typeBeginLoad, typeAppendBlock, typeDeleteFile,
@@ -186,7 +194,7 @@ func (r *reader) handle(h header, body []byte) error {
 		return r.pass(h)
 	}
 	return dmerr.Binlog.New("the event at (%s, %d) has type %d, which is not supported", r.at.File, r.start, h.kind).
-		Fix("Replicate from MySQL 8.0 or 8.4, or from MariaDB 10.")
+		Fix("Replicate from MySQL 5.7 to 9, or from MariaDB 10.")
 }
 
 func (r *reader) fileSet(h header, body []byte) error {

@@ -43,10 +43,11 @@ func (r *reader) mapTable(body []byte) error {
 	}
 	// Each NEXTVAL that refills a sequence's cache is logged as a row of it.
 	if table.wanted = r.wanted(table.layout.Table); table.wanted && table.layout.MayBeSequence() {
-		var err error
-		if table.wanted, err = r.isTable(table.layout.Table); err != nil {
+		engine, err := r.engine(table.layout.Table)
+		if err != nil {
 			return err
 		}
+		table.wanted = engine != ""
 	}
 	r.tables[id] = table
 	return nil
@@ -84,9 +85,6 @@ func (r *reader) rows(h header, format rowsFormat, body []byte) error {
 	switch {
 	case c.Short || !ok:
 		return r.damaged()
-	case r.txn.xa:
-		rows.refusal = dmerr.Binlog.New("an XA transaction at %s changes %s, and XA is not supported: its rows are logged before it is decided", r.at, rows.Table).
-			Fix("Stop using XA on this table. Then %s", passOver)
 	case format.partial:
 		rows.refusal = dmerr.Binlog.New("an update of %s at %s holds only the changed parts of its JSON values", rows.Table, r.at).
 			Fix("Set binlog_row_value_options = '' on the source and in its open sessions. Then %s", passOver)

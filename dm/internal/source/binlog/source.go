@@ -153,11 +153,11 @@ func (s Source) describe(ctx context.Context) (server image.Server, err error) {
 	return server, err
 }
 
-// isTable reports whether the server has a base table of that name now.
-func (s Source) isTable(ctx context.Context, name schema.Name) (is bool, err error) {
-	err = s.DB.QueryRowContext(ctx, "SELECT COUNT(*) > 0 FROM information_schema.tables "+
-		"WHERE table_schema = ? AND table_name = ? AND table_type <> 'SEQUENCE'", name.Schema, name.Table).Scan(&is)
-	return is, s.explain(err)
+// engine returns the storage engine of a table as it is now, or "" if it is gone or is a sequence.
+func (s Source) engine(ctx context.Context, name schema.Name) (engine string, err error) {
+	err = s.DB.QueryRowContext(ctx, "SELECT IFNULL(MAX(engine), '') FROM information_schema.tables "+
+		"WHERE table_schema = ? AND table_name = ? AND table_type <> 'SEQUENCE'", name.Schema, name.Table).Scan(&engine)
+	return engine, s.explain(err)
 }
 
 // toUTF8 has the server convert text: only its own tables are exact for all its character sets.

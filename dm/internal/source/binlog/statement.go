@@ -1,19 +1,17 @@
 package binlog
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"go.uber.org/zap"
-
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/source/binlog/sqlscan"
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
-
-// maxPrepared bounds the XA transactions that are remembered until their decision.
-const maxPrepared = 1 << 14
 
 // statement acts on a query event. The server itself writes the statements that control
 // transactions, always in the same way.
@@ -35,7 +33,7 @@ func (r *reader) statement(h header, body []byte) error {
 	case strings.HasPrefix(text, "ROLLBACK TO "):
 		err = r.rollBackTo(sqlscan.LastName(text))
 	case strings.HasPrefix(text, "XA "):
-		r.xa(text)
+		err = r.xa(h, text)
 	default:
 		if r.txn.events++; !r.txn.muted {
 			err = r.change(h, q)
@@ -47,28 +45,28 @@ func (r *reader) statement(h header, body []byte) error {
 	return r.commit(h)
 }
 
-func (r *reader) xa(text string) {
-	verb, id, _ := strings.Cut(strings.TrimPrefix(text, "XA "), " ")
-	switch verb {
-	case "START":
-		r.txn.block, r.txn.xa = true, true
-	case "END":
-		if len(r.prepared) > maxPrepared {
-			clear(r.prepared)
-		}
-		r.prepared[id] = true
-	default:
-		if verb == "COMMIT" && !r.prepared[id] && !r.txn.muted {
-			r.log.Warn("an XA transaction commits that was prepared before this reading of the binlog began; "+
-				"if it predates the task and changed replicated tables, the target lacks its rows: run verify-task",
-				zap.String("xid", id), zap.Stringer("position", r.at))
-		}
-		delete(r.prepared, id)
+// implicitDelete is what MySQL 5.7 logs when it first opens a MEMORY table after a restart.
+var implicitDelete = regexp.MustCompile("^DELETE FROM ((?:`[^`]*`)+\\.(?:`[^`]*`)+)$")
+
+// asTruncate returns such a statement as the TRUNCATE that later servers log, and any other as it is.
+func (r *reader) asTruncate(text string) (string, error) {
+	match := implicitDelete.FindStringSubmatch(text)
+	if match == nil {
+		return text, nil
 	}
+	for _, table := range sqlscan.Classify(text, "", 0).Tables {
+		if engine, err := r.engine(table); err != nil || engine == "MEMORY" {
+			return "TRUNCATE TABLE " + match[1], err
+		}
+	}
+	return text, nil
 }
 
 // change emits a statement that defines something, and refuses one that writes rows.
 func (r *reader) change(h header, q queryEvent) (err error) {
+	if q.text, err = r.asTruncate(q.text); err != nil {
+		return err
+	}
 	if q.readVariables(r.server.Collations); q.alterPhase&(alterStarted|alterRolledBack) != 0 {
 		return nil
 	}
@@ -108,9 +106,10 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 			Fix(setFormat, copyAgain)
 	}
 	kind := map[sqlscan.Verb]Kind{sqlscan.Update: Update, sqlscan.Delete: Delete}[found.Verb]
-	for _, table := range found.Tables {
-		if !r.wanted(table) {
-			continue
+	for i, table := range slices.DeleteFunc(found.Tables, func(name schema.Name) bool { return !r.wanted(name) }) {
+		// A consumer takes a second event at one point for a repeat.
+		if i > 0 {
+			r.txn.events++
 		}
 		refusal := dmerr.Binlog.New("a change to %s at %s was logged as a statement, without its rows: %.200s", table, r.at, q.text).
 			Fix(setFormat, passOver)

@@ -14,6 +14,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/source/binlog/gtid"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/image"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
@@ -69,12 +70,8 @@ func (s Source) Open(ctx context.Context, from Location, wanted func(schema.Name
 	}
 
 	st := &Stream{events: make(chan Event, queueEvents), cancel: cancel}
-	r := newReader(from, func(e Event) error { return st.send(ctx, e) })
-	r.server, r.wanted, r.log = server, wanted, cmp.Or(s.Logger, r.log)
+	r := s.newReader(ctx, from, server, wanted, func(e Event) error { return st.send(ctx, e) })
 	r.tracking = s.GTID || from.GTID() != ""
-	r.toUTF8 = func(text, charset string) (string, error) { return s.toUTF8(ctx, text, charset) }
-	r.isTable = func(name schema.Name) (bool, error) { return s.isTable(ctx, name) }
-	r.findZone = func(name string, at uint32) (*time.Location, error) { return s.findZone(ctx, name, at) }
 	if s.GTID && !server.MariaDB {
 		r.done = done
 	}
@@ -87,6 +84,16 @@ func (s Source) Open(ctx context.Context, from Location, wanted func(schema.Name
 		}
 	}()
 	return st, nil
+}
+
+// newReader returns a reader that can ask the source what it takes to interpret an event.
+func (s Source) newReader(ctx context.Context, from Location, server image.Server, wanted func(schema.Name) bool, emit func(Event) error) *reader {
+	r := newReader(from, emit)
+	r.server, r.wanted, r.log, r.history = server, wanted, cmp.Or(s.Logger, r.log), sourceHistory{s, ctx, r}
+	r.toUTF8 = func(text, charset string) (string, error) { return s.toUTF8(ctx, text, charset) }
+	r.engine = func(name schema.Name) (string, error) { return s.engine(ctx, name) }
+	r.findZone = func(name string, at uint32) (*time.Location, error) { return s.findZone(ctx, name, at) }
+	return r
 }
 
 // Events returns the stream's events. The channel closes when the stream ends.

@@ -25,7 +25,9 @@ type transaction struct {
 	id   gtid.ID
 	// block is set if the transaction runs until a commit, and not only for one statement.
 	block bool
-	xa    bool
+	// xa is set if its rows wait for an XA COMMIT, and spilled if they were too many to hold.
+	xa, spilled bool
+	xid         string
 	// muted is set if nothing but its boundary is emitted.
 	muted bool
 	// events counts its row events and statements so far, and released those up to the last emitted.
@@ -54,7 +56,7 @@ func (r *reader) begin(h header, body []byte) error {
 		default:
 			r.txn.id = gtid.ReadMariaDB(&c, h.server)
 			flags := c.Byte()
-			r.txn.block, r.txn.xa = flags&mariaSingle == 0, flags&mariaPrepared != 0
+			r.txn.block, r.txn.xa = flags&mariaSingle == 0, flags&mariaPrepared != 0 && !r.rereading
 		}
 		if c.Short {
 			return r.damaged()
@@ -72,10 +74,20 @@ func (r *reader) hold(h header, rows *Rows, query *Query) error {
 	e := Event{Point: r.point, Txn: r.at, Start: r.start, End: r.end, Time: h.time, Rows: rows, Query: query}
 	e.Point.Event = r.txn.events
 	r.txn.held = append(r.txn.held, e)
-	if r.txn.heldBytes += e.size(); r.txn.heldBytes > holdBytes {
-		return r.release()
+	switch r.txn.heldBytes += e.size(); {
+	case r.txn.heldBytes <= holdBytes:
+		return nil
+	case r.txn.xa:
+		r.txn.spilled = true
+		r.txn.drop()
+		return nil
 	}
-	return nil
+	return r.release()
+}
+
+func (t *transaction) drop() {
+	clear(t.held)
+	t.held, t.heldBytes = t.held[:0], 0
 }
 
 func (r *reader) release() error {
@@ -87,8 +99,7 @@ func (r *reader) release() error {
 			r.txn.released = e.Point.Event
 		}
 	}
-	clear(r.txn.held)
-	r.txn.held, r.txn.heldBytes = r.txn.held[:0], 0
+	r.txn.drop()
 	return nil
 }
 
