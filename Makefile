@@ -7,7 +7,7 @@ RELEASE   = shardmerge-dm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 # The packages with tests that need servers.
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' ./dm ./internal ./tests)))
 
-.PHONY: build test unit integration upstreams stock race chaos simulate bench lint demo generate dist clean
+.PHONY: build test unit integration upstreams stock race chaos fuzz simulate bench lint demo generate dist clean
 .PHONY: setup previous mysqld mysqlds pt-osc $(PROGRAMS:%=bin/%)
 .NOTPARALLEL:
 
@@ -62,6 +62,12 @@ FAULTS ?= 200
 SEED   ?= 1
 chaos: build mysqld
 	go test -tags integration -count=1 -timeout 2h -v ./tests/chaos -faults $(FAULTS) -seed $(SEED)
+
+FUZZTIME ?= 10m
+fuzz:
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' ./dm | sed 's|/[^/]*:func | |' | while read -r package target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $(TESTFLAGS) "$$package" || exit; \
+	done
 
 # SEED is that of the first history, and each further one takes the next.
 HISTORIES ?= 100000

@@ -83,7 +83,7 @@ func (p *Plan) collectKeys() {
 // neverCollides reports whether the target itself gives the index a fresh value or NULL in each row.
 func (p *Plan) neverCollides(index schema.Index) bool {
 	return slices.ContainsFunc(p.others, func(c *schema.Column) bool {
-		return (c.AutoIncrement || c.Nullable && c.Default == "" && c.OnUpdate == "") &&
+		return (c.AutoIncrement || c.AutoRandom || c.Nullable && c.Default == "" && c.OnUpdate == "") &&
 			slices.ContainsFunc(index.Parts, func(part schema.IndexPart) bool { return strings.EqualFold(part.Column, c.Name) })
 	})
 }
