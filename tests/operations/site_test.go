@@ -30,9 +30,12 @@ type site struct {
 	db1, db2, merged, log, logCopy *harness.Table
 }
 
+// mysql serves as the target where its kind does not matter: its DDL is far cheaper than TiDB's.
+func mysql(t *testing.T) *harness.DB { return harness.MySQL(t, testdb.Options{}) }
+
 // newSite leaves it to start to create the source and the task.
-func newSite(t *testing.T, options harness.Options) *site {
-	s := &site{t: t, up: harness.MySQL(t, testdb.Options{}), down: harness.TiDB(t)}
+func newSite(t *testing.T, down *harness.DB, options harness.Options) *site {
+	s := &site{t: t, up: mysql(t), down: down}
 	s.db1, s.db2 = s.up.Table("db1", "tb").Create(keyed), s.up.Table("db2", "tb").Create(keyed)
 	s.log = s.up.Table("other", "log").Create(keyless)
 	s.merged, s.logCopy = s.down.Table("merged", "tb"), s.down.Table("other", "log")

@@ -7,13 +7,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmerge/dm/internal/testdb"
 	"github.com/shardmerge/dm/tests/harness"
 )
 
 func TestUpdateTaskChangesSourcesAndRules(t *testing.T) {
-	second := harness.MySQL(t, testdb.Options{})
-	s := newSite(t, harness.Options{Workers: 2})
+	second := mysql(t)
+	s := newSite(t, mysql(t), harness.Options{Workers: 2})
 	s.start()
 	require.Empty(t, s.update())
 

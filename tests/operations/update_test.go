@@ -18,7 +18,7 @@ func setPassword(db *harness.DB, password string) {
 }
 
 func TestPasswordsAndAddressesChangeInPlace(t *testing.T) {
-	s := newSite(t, harness.Options{})
+	s := newSite(t, harness.TiDB(t), harness.Options{})
 	for _, db := range []*harness.DB{s.up, s.down} {
 		db.Spoil()
 		db.Exec("CREATE USER dm@'%'", "GRANT ALL ON *.* TO dm@'%'")

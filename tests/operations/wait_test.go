@@ -12,7 +12,7 @@ import (
 )
 
 func TestWaitTask(t *testing.T) {
-	s := newSite(t, harness.Options{})
+	s := newSite(t, mysql(t), harness.Options{})
 	s.start()
 	for range 3 {
 		s.log.Insert(2000)
@@ -41,7 +41,7 @@ func TestWaitTask(t *testing.T) {
 }
 
 func TestTwentyTasksOnOneSource(t *testing.T) {
-	s := newSite(t, harness.Options{})
+	s := newSite(t, mysql(t), harness.Options{})
 	source := s.task.Sources[0]
 	s.AddSource(source)
 	tables := map[string]*harness.Table{}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
@@ -47,12 +46,10 @@ func each[In, Out any](items []In, f func(In) Out) []Out {
 	var group errgroup.Group
 	group.SetLimit(fanOut)
 	for i, item := range items {
-		group.Go(func() error {
-			return guard.Call(zap.L(), func() error {
-				results[i] = f(item)
-				return nil
-			})
-		})
+		group.Go(guard.Func(func() error {
+			results[i] = f(item)
+			return nil
+		}))
 	}
 	if err := group.Wait(); err != nil {
 		panic(dmerr.From(err).Message)

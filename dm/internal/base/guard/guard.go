@@ -20,3 +20,6 @@ func Call(logger *zap.Logger, f func() error) (err error) {
 	}()
 	return f()
 }
+
+// Func returns f under Call with the program's logger, for an errgroup.
+func Func(f func() error) func() error { return func() error { return Call(zap.L(), f) } }

@@ -2,6 +2,7 @@
 package precheck
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/config/rules"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
@@ -58,8 +60,7 @@ func Run(ctx context.Context, subtasks []*config.Subtask, sources map[string]*co
 		c.sources = append(c.sources, &upstream{check: c, subtask: subtask, source: source, rules: r})
 	}
 
-	c.run(ctx)
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(c.run(ctx), ctx.Err()); err != nil {
 		return Report{}, err
 	}
 	return c.report(options), nil
@@ -89,7 +90,7 @@ type upstream struct {
 	tables      []shard
 }
 
-func (c *check) run(ctx context.Context) {
+func (c *check) run(ctx context.Context) error {
 	target, err := dbconn.Target(ctx, c.task.To)
 	if err != nil {
 		c.unusable("target", dbconn.Explain(dmerr.Target, c.task.To, err))
@@ -101,17 +102,20 @@ func (c *check) run(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(sourcesAtOnce)
 	for _, u := range c.sources {
-		group.Go(func() error {
+		group.Go(guard.Func(func() error {
 			u.inspect(ctx)
 			return nil
-		})
+		}))
 	}
-	_ = group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
 
 	c.checkRoutes()
 	if c.target != nil {
 		c.checkTargets(ctx)
 	}
+	return nil
 }
 
 func (u *upstream) inspect(ctx context.Context) {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/config/rules"
 	"github.com/shardmerge/dm/dm/internal/db/compare"
@@ -87,11 +88,11 @@ func (r *run) do(ctx context.Context, send func(*pb.VerifyTaskResponse) error) e
 	var last *pb.VerifyTaskResponse
 	group, ctx := errgroup.WithContext(ctx)
 	finished := make(chan struct{})
-	group.Go(func() (err error) {
+	group.Go(guard.Func(func() (err error) {
 		defer close(finished)
 		last, err = r.compareAll(ctx)
 		return err
-	})
+	}))
 	group.Go(func() error {
 		ticker := time.NewTicker(time.Second)
 		defer ticker.Stop()

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/db/shards"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -48,7 +49,7 @@ func eachTable(ctx context.Context, tables []*Table, work func(context.Context, 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readers)
 	for _, t := range tables {
-		group.Go(func() error { return work(ctx, t) })
+		group.Go(guard.Func(func() error { return work(ctx, t) }))
 	}
 	return group.Wait()
 }

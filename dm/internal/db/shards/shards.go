@@ -9,9 +9,11 @@ import (
 	"strings"
 	"sync"
 
+	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/config/rules"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -122,7 +124,10 @@ func (c *Catalog) ReadAll(ctx context.Context, db *sql.DB, names []schema.Name) 
 	group.SetLimit(readers)
 	for i, name := range names {
 		group.Go(func() error {
-			definitions[i], errs[i] = c.Read(ctx, db, name)
+			errs[i] = guard.Call(zap.L(), func() (err error) {
+				definitions[i], err = c.Read(ctx, db, name)
+				return err
+			})
 			return nil
 		})
 	}

@@ -67,6 +67,7 @@ func (s *subtask) Run(ctx context.Context) error {
 		if err := links.Upstream.DB.PingContext(ctx); err != nil {
 			return dbconn.Explain(dmerr.Upstream, s.env.Source.From, err)
 		}
+		s.env.Connected()
 		copied, err := s.copyOnce(ctx, links)
 		if err != nil || s.env.Subtask.Mode == config.ModeFull {
 			return err

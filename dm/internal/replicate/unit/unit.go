@@ -31,6 +31,9 @@ type Env struct {
 	// Metrics is the unit's own. Its series get task and source labels unless they have them, and
 	// a collector replaces an earlier one of the same name.
 	Metrics prometheus.Registerer
+	// Connected is for Run to call once both databases have answered. Until then a retry counts as
+	// failing, however long it takes.
+	Connected func()
 }
 
 // Unit is one task on one source. Calls of Run never overlap; the other methods may be called at

@@ -61,7 +61,7 @@ func (s *subtask) open(c configs) error {
 }
 
 func (s *subtask) environment(c configs) (unit.Env, error) {
-	env := unit.Env{Store: s.store, Worker: s.grant.worker, Logger: s.logger}
+	env := unit.Env{Store: s.store, Worker: s.grant.worker, Logger: s.logger, Connected: s.connected}
 	if c.source == "" {
 		return env, store.NoSource(s.grant.source)
 	}

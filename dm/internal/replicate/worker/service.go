@@ -98,9 +98,9 @@ func (s *subtask) status(ctx context.Context) *pb.SubTaskStatus {
 	case now.err == nil:
 	case now.stage != pb.Stage_Running:
 		status.Result = unit.Failure(now.err)
-	case dmerr.Fenced.Has(now.err) && !now.retried.IsZero() && now.retried.Sub(now.since) < recoveryTime:
+	case dmerr.Fenced.Has(now.err) && now.last.Sub(now.since) < recoveryTime:
 		// The master fences workers off as a matter of course before it runs a ruled DDL.
-	case now.retried.IsZero() || time.Since(now.retried) < recoveryTime:
+	case !now.recovered():
 		status.Retrying, status.RetryingSince = unit.Text(now.err.Error()), now.since.Format(time.RFC3339)
 	}
 	if sync := status.GetSync(); sync != nil {

@@ -24,7 +24,7 @@ import (
 const (
 	minRetryPause = 100 * time.Millisecond
 	maxRetryPause = 3 * time.Second
-	// recoveryTime is how long a retry has to last to count as a success.
+	// recoveryTime is how long a retry has to last, once connected, to count as a success.
 	recoveryTime = 4 * time.Second
 )
 
@@ -40,10 +40,14 @@ type state struct {
 	stage pb.Stage
 	// err is why the subtask has paused or, in stage Running, why it is being retried.
 	err error
-	// retried is when the retry under way began. It is zero during the pause before one.
-	retried time.Time
-	// since is when the first of the failures in a row occurred.
-	since time.Time
+	// connected is when the run under way reached its databases, or zero.
+	connected time.Time
+	// since and last are when the first and the last of the failures in a row occurred.
+	since, last time.Time
+}
+
+func (s state) recovered() bool {
+	return !s.connected.IsZero() && time.Since(s.connected) > recoveryTime
 }
 
 // subtask runs one unit as its orders say.
@@ -133,32 +137,43 @@ func (s *subtask) obey(ctx context.Context, o order, before state) {
 
 // run calls the unit until it finishes, fails for good or is interrupted.
 func (s *subtask) run(ctx context.Context, o order) error {
-	var (
-		err   error
-		since time.Time
-		pause time.Duration
-	)
+	var pause time.Duration
+	s.set(state{order: o.stage, stage: pb.Stage_Running})
 	for {
-		began := time.Now()
-		s.set(state{order: o.stage, stage: pb.Stage_Running, err: err, retried: began, since: since})
-		err = dbconn.LoginFirst(s.runOnce(ctx))
+		err := dbconn.LoginFirst(s.runOnce(ctx))
 		if ctx.Err() != nil && err != nil && !errors.Is(err, context.Canceled) {
 			s.logger.Warn("subtask did not stop cleanly; it resumes from its last saved progress", zap.Error(err))
 		}
 		if ctx.Err() != nil || !transient(err) {
 			return err
 		}
-		if since.IsZero() || time.Since(began) > recoveryTime {
-			since, pause = time.Now(), 0
+		if first := s.failed(err); first {
+			pause = 0
 		}
 		s.logger.Warn("subtask failed; trying again", zap.Duration("in", pause), zap.Error(err))
 		s.retries.Inc()
-		s.set(state{order: o.stage, stage: pb.Stage_Running, err: err, since: since})
 		if !rpc.Pause(ctx, pause) {
 			return nil
 		}
 		pause = min(max(2*pause, minRetryPause), maxRetryPause)
 	}
+}
+
+// failed records an error that will be retried, and reports whether it is the first in a row.
+func (s *subtask) failed(err error) (first bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first = s.state.err == nil || s.state.recovered(); first {
+		s.state.since = time.Now()
+	}
+	s.state.err, s.state.last, s.state.connected = err, time.Now(), time.Time{}
+	return first
+}
+
+func (s *subtask) connected() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state.connected = time.Now()
 }
 
 // runOnce replaces a unit that has panicked, whose state is anybody's guess, by one that can take

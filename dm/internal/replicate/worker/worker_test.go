@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -84,6 +85,7 @@ func TestResumeReadsTheConfigsAgain(t *testing.T) {
 
 func TestPassingErrorsAreRetriedAndOthersPause(t *testing.T) {
 	m, w, run := running(t)
+	var since string
 	for _, err := range []error{
 		dmerr.Target.Wrap(driver.ErrBadConn, "cannot write"),
 		dmerr.Target.Wrap(dmerr.Fenced.New("claimed by another"), "cannot commit"),
@@ -94,9 +96,12 @@ func TestPassingErrorsAreRetriedAndOthersPause(t *testing.T) {
 		status := m.Status(t, "s0", "t")
 		require.Equal(t, pb.Stage_Running, status.Stage)
 		require.Equal(t, err.Error(), status.Retrying)
-		require.NotEmpty(t, status.RetryingSince)
+		since = cmp.Or(since, status.RetryingSince)
+		require.NotEmpty(t, since)
+		require.Equal(t, since, status.RetryingSince)
 		require.False(t, status.GetSync().Synced)
 	}
+	run.Unit.Connected()
 	tc.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, m.Status(t, "s0", "t").Retrying) })
 	require.True(t, m.Status(t, "s0", "t").GetSync().Synced)
 
@@ -111,6 +116,23 @@ func TestPassingErrorsAreRetriedAndOthersPause(t *testing.T) {
 	require.Equal(t, "b.1:4", skipped.Sources[0].Msg)
 	tc.Receive(t, w.Runs).Result <- nil
 	require.Nil(t, awaitStage(t, m, "t", pb.Stage_Finished).Result)
+}
+
+func TestRetriesGiveWayToPauseAndStop(t *testing.T) {
+	m, w, run := running(t)
+	for _, op := range []pb.TaskOp{pb.TaskOp_Pause, pb.TaskOp_Delete} {
+		run.Result <- driver.ErrBadConn
+		tc.Receive(t, w.Runs).Result <- driver.ErrBadConn
+		retry := tc.Receive(t, w.Runs)
+		require.True(t, m.Operate(t, op, "t")[0].Result)
+		require.True(t, ended(retry.Ended))
+		if op == pb.TaskOp_Pause {
+			require.Empty(t, m.Status(t, "s0", "t").Retrying)
+			m.Operate(t, pb.TaskOp_Resume, "t")
+			run = tc.Receive(t, w.Runs)
+		}
+	}
+	require.Empty(t, w.Runs)
 }
 
 func TestBinlogCommandLeavesAnOperatorsPause(t *testing.T) {
