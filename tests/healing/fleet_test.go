@@ -25,8 +25,10 @@ const (
 type scenario struct {
 	name    string
 	columns string // usualColumns unless set
-	shards  int    // two unless set
-	run     func(*rollout)
+	// partitions follows the table options.
+	partitions string
+	shards     int // two unless set
+	run        func(*rollout)
 }
 
 type layout struct {
@@ -93,7 +95,7 @@ func play(t *testing.T, l layout, scenarios ...scenario) {
 }
 
 func (f *fleet) prepare(name string, s scenario) *rollout {
-	r := &rollout{fleet: f, name: name, definition: cmp.Or(s.columns, usualColumns) + tableOptions}
+	r := &rollout{fleet: f, name: name, definition: cmp.Or(s.columns, usualColumns) + tableOptions + s.partitions}
 	r.target = f.task.Target.Table("merged", name).Create(r.definition)
 	r.lock = harness.LockID(taskName, r.target)
 	f.task.Routes = append(f.task.Routes,

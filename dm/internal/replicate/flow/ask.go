@@ -43,6 +43,7 @@ type question struct {
 
 	// statements is what an execute runs.
 	statements []journal.Statement
+	partitions *Partitions
 	// job is set if the target, and not a lock, is to answer.
 	job int
 }
@@ -139,7 +140,7 @@ func (a *asker) send(s *shard, q *question) {
 func (a *asker) run(s *shard, q *question) {
 	id := q.stop.journalID(a.shards.settings.GTID, strings.TrimPrefix(q.at, eventOf(q.stop.at)), q.kind, s.name)
 	s.journaled = append(s.journaled, id)
-	effect := Execute{ID: id, Target: s.target, Statements: q.statements}
+	effect := Execute{ID: id, Target: s.target, Statements: q.statements, Partitions: q.partitions}
 	if q.kind == shardwire.Alter {
 		effect.Plan = planFor(s.target, q.before, q.steps[0])
 	}

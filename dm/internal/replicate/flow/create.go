@@ -137,6 +137,11 @@ func (t turn) enter(table *schema.Table, text string) error {
 	if err != nil {
 		return err
 	}
+	if s.merged && actual != nil {
+		if err := t.extendPartitions("create", text); err != nil {
+			return err
+		}
+	}
 	q := t.question(shardwire.Create)
 	if q.steps, q.actual = []merge.Step{{Alteration: schema.Unchanged(table)}}, actual; actual == nil {
 		q.actual = table

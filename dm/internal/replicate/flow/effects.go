@@ -89,6 +89,8 @@ type Execute struct {
 	Statements []journal.Statement
 	// Plan, if set, gives the statements, from the target as it is when the job's turn has come.
 	Plan func(actual *schema.Table) ([]journal.Statement, error)
+	// Partitions, if set, stands in for the statements.
+	Partitions *Partitions
 }
 
 // Cancel gives up waiting for a job.

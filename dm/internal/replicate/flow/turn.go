@@ -131,7 +131,7 @@ func (t turn) alter(alters ...ddl.Statement) error {
 }
 
 // passOnUnmodelled runs storage, partition and constraint clauses on the target, unless it is merged:
-// there they are the one shard's own affair.
+// there they are the one shard's own affair, but for the room that its rows need.
 func (t turn) passOnUnmodelled(step string, texts []string) error {
 	if len(texts) == 0 {
 		return nil
@@ -142,7 +142,7 @@ func (t turn) passOnUnmodelled(step string, texts []string) error {
 		return err
 	case shared:
 		t.note(Info, "not passing on a shard's own storage, partition or constraint DDL", strings.Join(texts, "; "))
-		return nil
+		return t.extendPartitions(step, texts...)
 	}
 	return t.execute(step, touching(texts, t.s.target)...)
 }

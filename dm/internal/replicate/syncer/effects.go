@@ -34,7 +34,7 @@ func (r *run) step(input flow.Input) {
 		case flow.Ask:
 			r.locks.ask(e)
 		case flow.Execute:
-			r.ddl.start(e)
+			r.ddl.start(e, r.Upstream.DB)
 		case flow.Cancel:
 			r.ddl.cancel(e.Job)
 		case flow.Forget:

@@ -33,7 +33,7 @@ func newDDLRunner(b *background, target *dbconn.TargetDB, j *journal.Journal) *d
 	}
 }
 
-func (d *ddlRunner) start(job flow.Execute) {
+func (d *ddlRunner) start(job flow.Execute, upstream dbconn.Querier) {
 	if d.turns[job.Target] == nil {
 		d.turns[job.Target] = &sync.Mutex{}
 	}
@@ -54,12 +54,12 @@ func (d *ddlRunner) start(job flow.Execute) {
 		defer turn.Unlock()
 		d.slots <- struct{}{}
 		defer func() { <-d.slots }()
-		return ended(d.run(ctx, job))
+		return ended(d.run(ctx, job, upstream))
 	}, func(err error) outcome { return ended(err, nil) })
 }
 
 // run returns what blocks the job's table as refused, and what ends the run as err.
-func (d *ddlRunner) run(ctx context.Context, job flow.Execute) (refused, err error) {
+func (d *ddlRunner) run(ctx context.Context, job flow.Execute, upstream dbconn.Querier) (refused, err error) {
 	statements := job.Statements
 	if job.Plan != nil {
 		actual, err := dbconn.ReadTable(ctx, d.target, job.Target)
@@ -73,7 +73,11 @@ func (d *ddlRunner) run(ctx context.Context, job flow.Execute) (refused, err err
 			return err, nil
 		}
 	}
-	err = d.journal.Run(ctx, job.ID, statements)
+	if job.Partitions != nil {
+		err = d.extend(ctx, job, upstream)
+	} else {
+		err = d.journal.Run(ctx, job.ID, statements)
+	}
 	if refusal := (*journal.Refusal)(nil); errors.As(err, &refusal) {
 		return dmerr.DDLRefused.Wrap(refusal.Err, "the target refused %s", refusal.SQL).
 			Fix("Repair the target and run resume-task; or pass the DDL over with `binlog skip`, or put another in its place with `binlog replace`."), nil
