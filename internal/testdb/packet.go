@@ -24,6 +24,13 @@ func readPacket(r io.Reader) ([]byte, error) {
 
 func isQuery(packet []byte) bool { return len(packet) > header && packet[header] == mysql.COM_QUERY }
 
+// errorPacket returns the reply to a query that has failed.
+func errorPacket(code uint16, message string) []byte {
+	const sequence = 1 << 24
+	payload := append(binary.LittleEndian.AppendUint16([]byte{mysql.ERR_HEADER}, code), "#HY000"+message...)
+	return append(binary.LittleEndian.AppendUint32(nil, uint32(len(payload))|sequence), payload...)
+}
+
 // readBuffered returns the bytes that have arrived. They last until the next read.
 func readBuffered(r *bufio.Reader) ([]byte, error) {
 	arrived, _ := r.Peek(r.Buffered())

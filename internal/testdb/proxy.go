@@ -22,16 +22,21 @@ type Proxy struct {
 	closed   chan struct{}
 	close    sync.Once
 
-	mu    sync.Mutex
-	traps []*Trap
-	links map[*link]struct{}
-	down  bool
+	mu     sync.Mutex
+	traps  []*Trap
+	links  map[*link]struct{}
+	down   bool
+	silent bool
+	// refusal, if set, answers the packets that it matches.
+	refusal *refusal
 }
 
 // link is one client's connection and its counterpart to the server.
 type link struct {
 	client, server net.Conn
 	awaitingReply  atomic.Pointer[exchange]
+	// silent loses all that is sent either way.
+	silent atomic.Bool
 	// ended is closed when no more replies are relayed.
 	ended chan struct{}
 }
@@ -109,6 +114,45 @@ func (p *Proxy) SetDown(down bool) {
 	}
 }
 
+// SetSilent makes the open connections, and those made until it is called with false, lose all that
+// is sent on them for good, as when a firewall forgets them.
+func (p *Proxy) SetSilent(silent bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.silent = silent; silent {
+		for l := range p.links {
+			l.silent.Store(true)
+		}
+	}
+}
+
+type refusal struct {
+	match func(payload []byte) bool
+	reply []byte
+}
+
+// Refuse answers the queries that match with a server's error, until the function that it returns
+// is called. The server never sees them.
+func (p *Proxy) Refuse(code uint16, message string, match func(payload []byte) bool) (end func()) {
+	set := func(r *refusal) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.refusal = r
+	}
+	set(&refusal{match, errorPacket(code, message)})
+	return func() { set(nil) }
+}
+
+// refused returns the reply to a packet that is refused, or nil.
+func (p *Proxy) refused(packet []byte) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.refusal == nil || !isQuery(packet) || !p.refusal.match(packet[header:]) {
+		return nil
+	}
+	return p.refusal.reply
+}
+
 // Redirect sends new connections to the server at addr, as a failover behind one address does.
 func (p *Proxy) Redirect(addr string) {
 	p.mu.Lock()
@@ -138,10 +182,15 @@ func (p *Proxy) serve(client net.Conn) {
 	p.mu.Lock()
 	down := p.down
 	p.links[l] = struct{}{}
+	l.silent.Store(p.silent)
 	p.mu.Unlock()
 	if !down {
-		go p.relayRequests(l)
-		p.relayReplies(l)
+		var requests sync.WaitGroup
+		requests.Go(func() { p.relayRequests(l) })
+		// Not even the server's hanging up gets through a silent link.
+		if p.relayReplies(l); l.silent.Load() {
+			requests.Wait()
+		}
 	}
 	p.mu.Lock()
 	delete(p.links, l)
@@ -155,7 +204,14 @@ func (p *Proxy) relayRequests(l *link) {
 		if err != nil {
 			return
 		}
-		if t := p.takeTrap(l, packet[header:]); t != nil {
+		if l.silent.Load() {
+			continue
+		}
+		if reply := p.refused(packet); reply != nil {
+			if _, err := l.client.Write(reply); err != nil {
+				return
+			}
+		} else if t := p.takeTrap(l, packet[header:]); t != nil {
 			if !p.relayTrapped(l, t, packet) {
 				return
 			}
@@ -205,6 +261,9 @@ func (p *Proxy) relayReplies(l *link) {
 			if sent.trap.fault.strikesReply() && !p.spring(sent.trap) {
 				return
 			}
+		}
+		if l.silent.Load() {
+			continue
 		}
 		if _, err := l.client.Write(reply); err != nil {
 			return

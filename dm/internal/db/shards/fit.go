@@ -49,7 +49,7 @@ func Widen(table, shard *schema.Table) Fit {
 
 // required reports whether an INSERT must name the column.
 func required(c schema.Column) bool {
-	return !c.Nullable && c.Default == "" && c.Generated == "" && !c.AutoIncrement
+	return !c.Nullable && c.Default == "" && c.Generated == "" && !c.AutoIncrement && !c.AutoRandom
 }
 
 func (f *Fit) hold(i int, need schema.Column) {

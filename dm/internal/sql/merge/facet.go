@@ -160,7 +160,7 @@ func widenColumnAttr(to, from *schema.Column, a Attr) bool {
 
 // omittable reports whether a row may leave the column out.
 func omittable(c *schema.Column) bool {
-	return c.Nullable || c.Default != "" || c.Generated != ""
+	return c.Nullable || c.Default != "" || c.Generated != "" || c.AutoRandom
 }
 
 // fill is what existing rows get when the column is added.
