@@ -27,6 +27,7 @@ type Query struct {
 	// ImplicitTimestamps is set if explicit_defaults_for_timestamp was off.
 	ImplicitTimestamps bool
 	MariaDB            bool
+	Release            [3]int
 	// ErrorCode is the error that the statement ended with after it had done part of its work, or 0.
 	ErrorCode uint16
 }
@@ -35,7 +36,7 @@ type Query struct {
 func (q *Query) Session() ddl.Session {
 	return ddl.Session{
 		Schema: q.Schema, SQLMode: q.SQLMode, ServerCollation: q.ServerCollation, Charset: q.Charset,
-		Zone: q.Zone, Time: q.Time, ImplicitTimestamps: q.ImplicitTimestamps, MariaDB: q.MariaDB,
+		Zone: q.Zone, Time: q.Time, ImplicitTimestamps: q.ImplicitTimestamps, MariaDB: q.MariaDB, Release: q.Release,
 	}
 }
 

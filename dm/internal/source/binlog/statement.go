@@ -77,7 +77,7 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 	found := sqlscan.Classify(q.text, q.schema, ddl.Session{SQLMode: q.sqlMode, MariaDB: r.server.MariaDB}.Mode())
 	if found.Verb == sqlscan.Definition || found.Verb == sqlscan.CreateSelect || found.Verb == sqlscan.Other && !r.txn.block {
 		query := &Query{
-			Schema: q.schema, SQL: q.text, SQLMode: q.sqlMode, ErrorCode: q.errorCode, MariaDB: r.server.MariaDB,
+			Schema: q.schema, SQL: q.text, SQLMode: q.sqlMode, ErrorCode: q.errorCode, MariaDB: r.server.MariaDB, Release: r.server.Release,
 			Time:               time.Unix(int64(h.time), int64(q.microseconds)*int64(time.Microsecond)),
 			ImplicitTimestamps: q.implicitTimestamps || r.server.MariaDB && q.flags&flagExplicitDefaults == 0,
 			ServerCollation:    r.server.Collations[q.serverCollation], UTF8MB4Collation: r.server.Collations[q.utf8mb4Collation],

@@ -46,17 +46,13 @@ var modelledSpecs = []ast.AlterTableType{
 	ast.AlterTableIndexInvisible,
 }
 
-// split gives each column, constraint and table option a clause of its own. A character set and a
+// split gives each column and table option a clause of its own. A character set and a
 // collation stay together, since neither means the same alone.
 func split(specs []*ast.AlterTableSpec) []Clause {
 	var clauses []Clause
 	var typed string
 	add := func(modelled bool, spec ast.AlterTableSpec) {
 		clauses = append(clauses, Clause{Modelled: modelled, Typed: typed, spec: &spec})
-	}
-	addConstraint := func(c *ast.Constraint) {
-		modelled := c.Tp != ast.ConstraintForeignKey && c.Tp != ast.ConstraintCheck
-		add(modelled, ast.AlterTableSpec{Tp: ast.AlterTableAddConstraint, Constraint: c})
 	}
 	var collation *ast.AlterTableSpec
 	for _, spec := range specs {
@@ -67,11 +63,8 @@ func split(specs []*ast.AlterTableSpec) []Clause {
 			for _, def := range spec.NewColumns {
 				add(true, ast.AlterTableSpec{Tp: spec.Tp, NewColumns: []*ast.ColumnDef{def}, Position: position, IfNotExists: spec.IfNotExists})
 			}
-			for _, c := range spec.NewConstraints {
-				addConstraint(c)
-			}
 		case ast.AlterTableAddConstraint:
-			addConstraint(spec.Constraint)
+			add(spec.Constraint.Tp != ast.ConstraintForeignKey && spec.Constraint.Tp != ast.ConstraintCheck, *spec)
 		case ast.AlterTableOption:
 			if schema.Converts(spec) {
 				add(true, *spec)

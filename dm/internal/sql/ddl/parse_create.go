@@ -73,6 +73,7 @@ func (r *reader) createTable(replace bool) (err error) {
 	if create.Select != nil {
 		return errors.New("CREATE TABLE ... SELECT is logged without its rows unless binlog_format is ROW")
 	}
+	create.Constraints = r.session.constraints(create.Cols, create.Constraints)
 	if create.ReferTable != nil {
 		like := r.session.nameOf(create.ReferTable)
 		s.Like = &like
@@ -124,8 +125,10 @@ func (r *reader) alterTable(ignore bool) error {
 				to = r.session.nameOf(spec.NewTable)
 				continue
 			}
-			spec.SetText(nil, typedHead+clause.In(r.text))
-			specs = append(specs, spec)
+			for _, part := range r.session.withConstraints(spec) {
+				part.SetText(nil, typedHead+clause.In(r.text))
+				specs = append(specs, part)
+			}
 		}
 	}
 	if s.Clauses = split(specs); len(s.Clauses) > 0 || to == s.Table {

@@ -28,6 +28,8 @@ type Session struct {
 	// ImplicitTimestamps is set if explicit_defaults_for_timestamp was off.
 	ImplicitTimestamps bool
 	MariaDB            bool
+	// Release is the server's, such as 5, 7, 44, or zero if it is not known.
+	Release [3]int
 }
 
 func (s Session) qualify(database, table string) schema.Name {
@@ -50,6 +52,7 @@ func (s Session) Mode() uint64 {
 func (s Statement) Defaults(d schema.Defaults) schema.Defaults {
 	d.Zone, d.Time, d.SQLMode = s.session.Zone, s.session.Time, s.session.SQLMode
 	d.ImplicitTimestamps, d.Charset, d.MariaDB = s.session.ImplicitTimestamps, s.session.Charset, d.MariaDB || s.session.MariaDB
+	d.NumbersAreLabels = !d.MariaDB && s.session.Release[0] >= 9
 	if s.ignore {
 		d.SQLMode &^= schema.StrictModes
 	}

@@ -35,7 +35,13 @@ func (s Statement) spellColumns(create *ast.CreateTableStmt, d schema.Defaults) 
 		}
 	}
 	for i, def := range create.Cols {
-		spellColumn(def, table.Columns[i])
+		// The parser prints an ENUM or SET without its character set, which a collation implies.
+		c, written := table.Columns[i], s.node.(*ast.CreateTableStmt).Cols[i].Tp
+		collates := slices.ContainsFunc(def.Options, func(o *ast.ColumnOption) bool { return o.Tp == ast.ColumnOptionCollate })
+		if c.Type.Family() == schema.MemberFamily && c.Collation != "" && !collates && (written.GetCharset() != "" || mysql.HasBinaryFlag(written.GetFlag())) {
+			def.Options = slices.Insert(def.Options, 0, &ast.ColumnOption{Tp: ast.ColumnOptionCollate})
+		}
+		spellColumn(def, c)
 	}
 	return nil
 }
@@ -91,7 +97,7 @@ func plainLiteral(e ast.ExprNode, c schema.Column) bool {
 	case string:
 		return c.Default == schema.Literal(v)
 	case int64:
-		return c.Default == schema.Literal(strconv.FormatInt(v, 10))
+		return c.Type.Family() != schema.MemberFamily && c.Default == schema.Literal(strconv.FormatInt(v, 10))
 	}
 	return false
 }

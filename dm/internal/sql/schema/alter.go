@@ -188,7 +188,7 @@ func (a *alterer) setDefault(clause *ast.AlterTableSpec) error {
 	value, _ := constantOf(def.Options[0].Expr)
 	if visibility := syntax.Unmasked(value.text); visibility != "" {
 		c.Invisible = visibility == syntax.Invisible
-	} else if !c.AutoIncrement {
+	} else if !c.AutoIncrement && c.Generated == "" {
 		return c.setDefault(def.Options[0].Expr, a.defaults)
 	}
 	return nil

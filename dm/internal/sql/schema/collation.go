@@ -29,6 +29,8 @@ type Defaults struct {
 	ImplicitTimestamps bool
 	// Charset is what the client wrote the DDL in, if that was not UTF-8.
 	Charset string
+	// NumbersAreLabels has a number that is the default of an ENUM or SET name a label, not a position.
+	NumbersAreLabels bool
 }
 
 // StrictModes are the bits of sql_mode that make a server refuse a value instead of cutting it.

@@ -123,6 +123,7 @@ func (v constant) defaultFor(c Column, d Defaults) string {
 		}
 		return "b'" + bits.Text(2) + "'"
 	case MemberFamily:
+		v.number = v.number && !d.NumbersAreLabels
 		return constant{text: v.membersOf(ty)}.labelSQL()
 	case StringFamily:
 		if ty.Code == mysql.TypeString && ty.Binary {

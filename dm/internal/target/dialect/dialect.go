@@ -54,6 +54,7 @@ func (t Target) concessions(ctx context.Context) []concession {
 	tidb, syntaxError := t.DB.TiDB, []uint16{errSyntax}
 	all := []concession{
 		{without: "a default from a sequence", always: true, make: plain(withoutDefaults(usesSequence))},
+		{without: "an engine that has no transactions", always: true, make: plain(withTransactions)},
 		// A TiDB that has VECTOR takes no bytes for one.
 		{without: "the type VECTOR, whose bytes are kept", always: tidb, after: syntaxError, make: plain(eachColumn(vectorAsBytes))},
 	}

@@ -124,9 +124,19 @@ func withoutExpressionIndexes(ts syntax.Tokens) syntax.Tokens {
 
 // withoutStorage keeps a demand for encryption, unless the target is a TiDB, which is encrypted as a whole or not at all.
 func (t Target) withoutStorage(ts syntax.Tokens) syntax.Tokens {
-	unwanted := func(o syntax.Option) bool {
+	return withoutOptions(ts, func(o syntax.Option) bool {
 		return o.Stores() && (t.DB.TiDB || o.Name != "ENCRYPTION" || !strings.EqualFold(o.Value[0].Value, "Y"))
-	}
+	})
+}
+
+// withTransactions leaves the engine to the target, unless it is known to roll back: rows and their marks commit together.
+func withTransactions(ts syntax.Tokens) syntax.Tokens {
+	return withoutOptions(ts, func(o syntax.Option) bool {
+		return o.Name == "ENGINE" && !slices.Contains([]string{"innodb", "rocksdb"}, strings.ToLower(o.Value[0].Value))
+	})
+}
+
+func withoutOptions(ts syntax.Tokens, unwanted func(syntax.Option) bool) syntax.Tokens {
 	strip := func(ts syntax.Tokens) (kept syntax.Tokens) {
 		for _, option := range ts.TakeOptions() {
 			if !unwanted(option) {
