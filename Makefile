@@ -7,7 +7,7 @@ RELEASE   = shardmerge-dm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 # The packages with tests that need servers.
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' ./dm ./internal ./tests)))
 
-.PHONY: build test unit integration upstreams stock race chaos fuzz simulate bench lint demo generate dist clean
+.PHONY: build test unit integration upstreams stock race chaos fidelity fuzz simulate bench lint demo generate dist clean
 .PHONY: setup previous mysqld mysqlds pt-osc $(PROGRAMS:%=bin/%)
 .NOTPARALLEL:
 
@@ -62,6 +62,11 @@ FAULTS ?= 200
 SEED   ?= 1
 chaos: build mysqld
 	go test -tags integration -count=1 -timeout 2h -v ./tests/chaos -faults $(FAULTS) -seed $(SEED)
+
+# 3,200 cases are a little over 20,000 DDL statements.
+CASES ?= 3200
+fidelity: build mysqlds
+	go test -tags integration -count=1 -timeout 4h -v $(TESTFLAGS) ./tests/fidelity -everywhere -cases $(CASES) -seed $(SEED)
 
 FUZZTIME ?= 10m
 fuzz:

@@ -18,6 +18,8 @@ import (
 type definition struct {
 	create  string // SHOW CREATE TABLE, as it is
 	columns []column
+	// lines holds create by lines: the head, one for each column, then the rest.
+	lines []string
 	// traits holds one line for each index and constraint, the partitioning and the comment, sorted.
 	traits []string
 }
@@ -111,7 +113,7 @@ func readDefinition(ctx context.Context, db reader, table string) (d definition,
 	for i, row := range columns {
 		d.columns = append(d.columns, readColumn(row, lines[1+i]))
 	}
-	d.traits = readTraits(lines[1:])
+	d.lines, d.traits = lines, readTraits(lines[1:])
 	return d, nil
 }
 
@@ -191,7 +193,7 @@ func readTraits(lines []string) (traits []string) {
 			traits = append(traits, trait)
 		} else if key := foreignKeyLine.FindStringSubmatch(line); key != nil {
 			traits = append(traits, strings.ReplaceAll(strings.Join(key[1:], " "), ", ", ","))
-		} else if strings.Contains(bare, " CHECK (") && !strings.Contains(bare, " CHECK (json_valid(") {
+		} else if strings.HasPrefix(bare, "  CONSTRAINT '' CHECK ") {
 			traits = append(traits, "CHECK")
 		} else if strings.HasPrefix(line, ")") {
 			if comment := readComment(line); comment != "" {

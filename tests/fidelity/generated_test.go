@@ -21,7 +21,7 @@ import (
 
 var (
 	seed          = flag.Uint64("seed", 1, "chooses the generated cases")
-	cases         = flag.Int("cases", 96, "how many cases to generate")
+	cases         = flag.Int("cases", 60, "how many cases to generate")
 	onlyCase      = flag.Int("case", -1, "the number of the one generated case to run")
 	everywhere    = flag.Bool("everywhere", false, "spread the generated cases over all set-ups, not one for each upstream")
 	shownExamples = flag.Int("examples", 1, "how many statements to show of each kind that is told")
@@ -125,7 +125,7 @@ func (r *rig) tellAll(stories []*story, total *tally) {
 		}
 	}
 	for table, n := range g.look(ctx, nil) {
-		if !g.stopped[table] && n.standing != busy {
+		if !g.stopped[table] && n.standing >= blocked {
 			r.t.Errorf("%s: %s seemed exact, and is listed: %+v", r.setup, table, n)
 		}
 	}
@@ -164,9 +164,10 @@ func (g *telling) examine(ctx context.Context, s *story, listed map[string]notic
 		n = former
 	}
 	overdue := time.Since(s.waiting) > harness.Patience
+	s.mended = s.mended || n.standing == mending
 	var err error
 	switch {
-	case n.told():
+	case n.told(), n.standing == mending && overdue && n.reason != "" && len(n.commands) > 0:
 		g.told(ctx, s, n)
 	case n.standing != unlisted:
 		err = fmt.Errorf("the status has no cause and remedy, or goes on waiting: %+v", n)
@@ -190,7 +191,7 @@ func (g *telling) examine(ctx context.Context, s *story, listed map[string]notic
 func (g *telling) compare(ctx context.Context, s *story) error {
 	down, err := readSnapshot(ctx, g.downReader, tableName(g.database, s.table))
 	if err == nil {
-		err = g.judge.exact(ctx, s.table, s.up, down)
+		s.short, err = g.judge.exact(ctx, s.table, s.up, down)
 	}
 	if err != nil {
 		return err

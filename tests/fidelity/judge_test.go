@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -27,7 +26,7 @@ type judge struct {
 	mu     sync.Mutex
 	target session
 	reader reader
-	// excused holds the differences that the target has been seen to make by itself.
+	// excused holds the definitions that the target has been seen to fall short of.
 	excused map[string]bool
 }
 
@@ -55,30 +54,77 @@ func (j *judge) enter(ctx context.Context, database string) (leave func(), err e
 	return j.mu.Unlock, err
 }
 
-// exact returns nil if the target's table is the upstream's. It may lack what the target accepts
-// in a CREATE TABLE and then ignores, as TiDB does a FULLTEXT index.
-func (j *judge) exact(ctx context.Context, table string, up, down snapshot) error {
-	if err := j.sameContent(up, down); err != nil || slices.Equal(up.traits, down.traits) {
-		return err
+// exact returns nil if the target's table is the upstream's. With equal rows, its definition may
+// fall short where the target, when asked, refuses or ignores the same; then short is set.
+func (j *judge) exact(ctx context.Context, table string, up, down snapshot) (short bool, err error) {
+	err = j.sameContent(up, down)
+	if err == nil && slices.Equal(up.traits, down.traits) || len(up.columns) != len(down.columns) || sameRows(up, down) != nil {
+		return false, err
 	}
 	leave, err := j.enter(ctx, j.forMaking)
 	defer leave()
 	if err != nil {
-		return err
+		return false, err
 	}
-	difference := fmt.Sprintf("only upstream: %q\n  only on the target: %q", without(up.traits, down.traits), without(down.traits, up.traits))
-	if _, asked := j.excused[table+difference]; !asked {
-		var made definition
-		if err = j.create(ctx, up.create); err == nil {
-			made, err = readDefinition(ctx, j.reader, harness.Quote(table))
-			err = cmp.Or(err, j.target.run(ctx, "DROP TABLE "+harness.Quote(table)))
+	for i, want := range up.columns {
+		got := down.columns[i]
+		differs := j.sameContent(up.column(i), down.column(i))
+		if differs == nil {
+			continue
 		}
-		j.excused[table+difference] = err == nil && slices.Equal(made.traits, down.traits)
+		// Only the type, the collation and the default are ever beyond a target.
+		if got.kind, got.collation, got.defaults = want.kind, want.collation, want.defaults; got != want {
+			return false, differs
+		}
+		// The other columns are there for its expressions.
+		columns := list(down.columns, func(c column) string {
+			return map[bool]string{true: strings.TrimSuffix(up.lines[1+i], ","), false: columnName(c) + " " + c.kind}[c.name == want.name]
+		})
+		if !j.ask(ctx, table, columns+") COLLATE "+cmp.Or(want.collation, "utf8mb4_bin"), func(made snapshot, refusal error) bool {
+			return refusal != nil || j.sameContent(up.column(i), made.column(i)) != nil
+		}) {
+			return false, differs
+		}
 	}
-	if !j.excused[table+difference] {
-		return errors.New("the definitions differ:\n  " + difference)
+	lacking, extra, n := without(up.traits, down.traits), without(down.traits, up.traits), len(up.columns)
+	if len(lacking)+len(extra) == 0 {
+		return true, nil
 	}
-	return nil
+	body := strings.TrimSuffix(strings.Join(down.lines[1:1+n], "\n"), ",")
+	if strings.HasSuffix(up.lines[n], ",") {
+		body += ","
+	}
+	if !j.ask(ctx, table, body+"\n"+strings.Join(up.lines[1+n:], "\n"), func(made snapshot, refusal error) bool {
+		return refusal != nil && len(extra) == 0 && len(lacking) == strings.Count(strings.Join(lacking, ""), "an expression") ||
+			refusal == nil && slices.Equal(made.traits, down.traits)
+	}) {
+		return false, fmt.Errorf("the definitions differ:\n  only upstream: %q\n  only on the target: %q", lacking, extra)
+	}
+	return true, nil
+}
+
+// column returns a snapshot of one column, with its default and no rows.
+func (s snapshot) column(i int) snapshot {
+	return snapshot{definition: definition{columns: s.columns[i : i+1]}, defaults: s.defaults}
+}
+
+// ask has the target create a table, whose text is given from its first column on, and passes on the outcome.
+func (j *judge) ask(ctx context.Context, table, body string, excuses func(made snapshot, refusal error) bool) bool {
+	name := harness.Quote(table)
+	if !j.excused[name+body] {
+		var made snapshot
+		refusal := j.create(ctx, "CREATE TABLE "+name+" ("+body)
+		if refusal == nil {
+			// Defaults show only beside a row. Without one they are not compared, and so excuse nothing.
+			_ = j.target.run(ctx, "INSERT IGNORE INTO "+name+" () VALUES ()")
+			var err error
+			if made, err = readSnapshot(ctx, j.reader, name); cmp.Or(err, j.target.run(ctx, "DROP TABLE "+name)) != nil {
+				return false
+			}
+		}
+		j.excused[name+body] = (refusal == nil || refused(refusal)) && excuses(made, refusal)
+	}
+	return j.excused[name+body]
 }
 
 // without returns the lines of a that are left when each of b has taken one away.
@@ -178,10 +224,10 @@ func (c column) literal(value sql.NullString) string {
 	switch family := c.family(); {
 	case !value.Valid:
 		return "NULL"
-	case c.inFull("") != "":
-		return value.String
 	case c.collation != "", family == "json", family == "date", strings.Contains(family, "time"):
 		return fmt.Sprintf("_utf8mb4 x'%x'", value.String)
+	case c.inFull("") != "":
+		return value.String
 	default:
 		return fmt.Sprintf("x'%x'", value.String)
 	}

@@ -279,5 +279,6 @@ func (p *play) compareTable(ctx context.Context, table string) error {
 	if slices.Contains(p.valuesOnly, table) {
 		return sameRows(up, down)
 	}
-	return p.judge.exact(ctx, table, up, down)
+	_, err = p.judge.exact(ctx, table, up, down)
+	return err
 }

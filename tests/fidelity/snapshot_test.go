@@ -63,6 +63,9 @@ func (c column) inFull(value string) string {
 		return value + " + 0e0"
 	case family == "decimal", family == "bit", family == "year", strings.HasSuffix(family, "int") && !strings.HasSuffix(family, "point"):
 		return value + " + 0"
+	case family == "json":
+		// MySQL 5.7 prints the double 3.0 as it does the integer.
+		return strings.ReplaceAll("CONCAT(@, IF(JSON_TYPE(@) = 'DOUBLE' AND CAST(@ AS CHAR) NOT REGEXP '[.e]', '.0', ''))", "@", value)
 	default:
 		return value
 	}

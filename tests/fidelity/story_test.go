@@ -34,8 +34,9 @@ type story struct {
 	script []string
 	// up is the upstream's table now, and down the target's when it was last exact.
 	up, down snapshot
-	// waiting is when the latest statement ran, or was last seen to be worked on.
+	// waiting is when the latest statement ran.
 	waiting time.Time
+	short   bool // the target's definition lacks something that the target cannot have
 	mended  bool // the latest statement has made the table diverge
 }
 

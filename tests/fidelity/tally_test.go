@@ -30,6 +30,8 @@ type tally struct {
 	bySetup map[setup]*counts
 	// mended counts the exact statements whose table was seen to be diverged first.
 	mended int
+	// short counts the exact statements after which the definition lacked what the target cannot have.
+	short int
 	// storable counts the told statements whose resulting table the target could create anew.
 	storable int
 	pairs    map[[2]string]bool
@@ -56,6 +58,9 @@ func (t *tally) exact(u setup, s *story) {
 	defer t.mu.Unlock()
 	if t.of(u, s).exact++; s.mended {
 		t.mended++
+	}
+	if s.short {
+		t.short++
 	}
 }
 
@@ -101,7 +106,7 @@ func gist(message string) string {
 		return fmt.Sprintf("%s: %.44s", code, particulars.ReplaceAllString(rest, "…"))
 	}
 	message, _, _ = strings.Cut(message, "\n")
-	return fmt.Sprintf("%.80s", particulars.ReplaceAllString(message, "…"))
+	return fmt.Sprintf("%.56s", particulars.ReplaceAllString(message, "…"))
 }
 
 // sum adds up the set-ups that have all of some words.
@@ -134,8 +139,9 @@ func (t *tally) report() string {
 		}
 	}
 	fmt.Fprintf(&out, "%-9s %s\n", "in all", t.sum())
-	fmt.Fprintf(&out, "%d were seen to be diverged before they were exact. The target could create %d of the told tables anew. %d of %d pairs of types were converted.",
-		t.mended, t.storable, len(t.pairs), len(pairTypes)*(len(pairTypes)-1))
+	fmt.Fprintf(&out, "Of the exact, %d were seen to be diverged first, and %d lack in their definition what the target cannot have.\n"+
+		"The target could create %d of the told tables anew. %d of %d pairs of types were converted.",
+		t.mended, t.short, t.storable, len(t.pairs), len(pairTypes)*(len(pairTypes)-1))
 	return out.String()
 }
 

@@ -107,8 +107,9 @@ type standing int
 const (
 	unlisted standing = iota
 	busy              // its DDL runs
+	mending           // it is diverged, and its resync is due or under way
 	blocked
-	diverged
+	diverged // and its resync fails
 )
 
 // notice is what the status says of a table.
@@ -125,7 +126,13 @@ func notices(s harness.Subtask, database string) map[string]notice {
 	found := map[string]notice{}
 	for _, table := range s.Sync.DivergedTables {
 		if table.Database == database {
-			found[table.Table] = notice{diverged, table.Reason, table.Commands}
+			n := notice{mending, table.Reason, table.Commands}
+			for _, resync := range s.Copies {
+				if resync.Target == tableName(database, table.Table) && resync.Error != "" {
+					n.standing, n.reason = diverged, n.reason+"; its resync fails: "+resync.Error
+				}
+			}
+			found[table.Table] = n
 		}
 	}
 	for _, held := range s.Sync.HeldShards {

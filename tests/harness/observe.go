@@ -71,6 +71,7 @@ type Subtask struct {
 	Source      string
 	Stage, Unit string
 	Retrying    string
+	Copies      []struct{ Target, State, Error string }
 	Result      struct {
 		Errors []struct {
 			ErrCode                       int
