@@ -1,5 +1,6 @@
 -- Existing rows get the time at which the upstream ran the DDL, and a session without
 -- explicit_defaults_for_timestamp implies such defaults.
+-- @on 5.7 8.0.33 mariadb
 SET time_zone = '+08:00', timestamp = 1600000000.123456;
 CREATE TABLE t (id INT PRIMARY KEY);
 INSERT INTO t VALUES (1);

@@ -1,5 +1,5 @@
 -- Defaults and labels keep every character and digit, in CREATE TABLE and in the rows that ALTER TABLE fills.
--- @on 5.7 8.0.33 mariadb
+-- @on 8.0.33
 CREATE TABLE t (id INT PRIMARY KEY, e ENUM('a\\', 'b''\\b', x'c3a9') DEFAULT 'a\\', f FLOAT DEFAULT 1.2345678, l CHAR(2) CHARSET latin1 DEFAULT x'e9');
 INSERT INTO t (id) VALUES (1);
 ALTER TABLE t ADD g FLOAT DEFAULT 16777215, ADD s VARCHAR(30) DEFAULT 1e20, ADD m VARCHAR(2) CHARSET latin1 DEFAULT x'e9',

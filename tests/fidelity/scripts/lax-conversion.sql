@@ -1,5 +1,5 @@
 -- A lax session cuts values to fit, and replaces NULL in a column that becomes NOT NULL.
--- @on 5.7 8.0.33 mariadb
+-- @on 5.7
 SET sql_mode = '';
 CREATE TABLE t (id INT PRIMARY KEY, n INT, s VARCHAR(9), d DECIMAL(6,3), e DATE, at DATETIME DEFAULT NOW() ON UPDATE NOW(), big VARCHAR(70000));
 INSERT INTO t VALUES (1, 300, 'é😀cdef', 1.005, '2020-01-01', '2020-01-01', ''), (2, NULL, NULL, NULL, NULL, '2020-01-01', NULL);

@@ -1,5 +1,5 @@
 -- Clauses that change neither a definition nor a row, and options that only say how rows are stored.
--- @on 5.7 8.0.33 mariadb
+-- @on 8.0.33
 CREATE TABLE p (id INT PRIMARY KEY, v INT) STATS_PERSISTENT=1, PACK_KEYS=1 PARTITION BY HASH (id) PARTITIONS 2;
 CREATE TABLE t (id INT PRIMARY KEY, v INT);
 INSERT INTO p VALUES (1, 1), (2, 2);

@@ -1,5 +1,5 @@
 -- A DDL reads TIMESTAMP values, defaults and partitions' bounds in its session's time zone.
--- @on 5.7 8.0.33 9 mariadb
+-- @on 5.7 8.0.33 mariadb
 SET time_zone = '+08:00';
 CREATE TABLE t (id INT PRIMARY KEY, a TIMESTAMP NULL, b DATETIME, c TIMESTAMP NULL DEFAULT '2021-05-05 12:00:00');
 INSERT INTO t VALUES (1, '2021-05-05 12:00:00', '2021-05-05 12:00:00', DEFAULT);

@@ -15,6 +15,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // TargetSQLMode makes the target refuse a value that it would have to change, and take every
@@ -60,7 +61,7 @@ func Target(ctx context.Context, cfg config.DB) (*TargetDB, error) {
 		return nil, err
 	}
 	driver.MultiStatements = true
-	driver.Params["sql_mode"] = quote(TargetSQLMode)
+	driver.Params["sql_mode"] = schema.Literal(TargetSQLMode)
 	// Only TiDB reads the comment, and only it knows that variable.
 	driver.Params["foreign_key_checks"] = "0 /*T! , allow_auto_random_explicit_insert = 1 */"
 	db, err := open(dmerr.Target, cfg, driver)
@@ -122,7 +123,7 @@ func driverConfig(cfg config.DB) (*mysql.Config, error) {
 	}
 	for name, value := range session {
 		if !number.MatchString(value) {
-			value = quote(value)
+			value = schema.Literal(value)
 		}
 		driver.Params[name] = value
 	}
@@ -132,6 +133,3 @@ func driverConfig(cfg config.DB) (*mysql.Config, error) {
 
 // number matches the values that are sent unquoted: MySQL refuses a string for a numeric variable.
 var number = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
-
-// quote holds in every SQL mode, since session values have no backslash.
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -25,22 +25,22 @@ const (
 
 // ClassOf returns a column's class. Spatial types are Bytes.
 func ClassOf(c schema.Column) Class {
-	switch c.Type.Code {
-	case mysql.TypeTiny, mysql.TypeShort, mysql.TypeInt24, mysql.TypeLong, mysql.TypeLonglong:
+	switch code, family := c.Type.Code, c.Type.Family(); {
+	case family == schema.IntegerFamily:
 		return Integer
-	case mysql.TypeNewDecimal, mysql.TypeYear:
+	case family == schema.DecimalFamily || code == mysql.TypeYear:
 		return Decimal
-	case mysql.TypeFloat, mysql.TypeDouble:
+	case family == schema.FloatFamily:
 		return Float
-	case mysql.TypeBit:
+	case family == schema.BitFamily:
 		return Bit
-	case mysql.TypeDate, mysql.TypeNewDate, mysql.TypeDatetime, mysql.TypeTimestamp, mysql.TypeDuration:
+	case family == schema.ClockFamily || code == mysql.TypeDate:
 		return Temporal
-	case mysql.TypeJSON:
+	case code == mysql.TypeJSON:
 		return JSON
-	case mysql.TypeEnum:
+	case code == mysql.TypeEnum:
 		return Enum
-	case mysql.TypeSet:
+	case code == mysql.TypeSet:
 		return Set
 	}
 	if c.Type.Binary || c.Collation == "" || c.Collation == "binary" {

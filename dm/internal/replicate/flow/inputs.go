@@ -59,8 +59,10 @@ type Found struct {
 	Table *schema.Table
 	// Exists and Absent are both false if that cannot be told.
 	Exists, Absent bool
-	Collation      string
-	Names          []schema.Name
+	// View is set if the upstream had a view by the name.
+	View      bool
+	Collation string
+	Names     []schema.Name
 	// Err is why there is no answer, if asking again would not help.
 	Err error
 }

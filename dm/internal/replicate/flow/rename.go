@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
@@ -20,10 +21,18 @@ func (r renaming) rename() error {
 	switch f, to := r.f, r.to; {
 	case to != nil && (to.Table != nil || to.Vacated != nil) && f.mayReplace(f.Fold(r.st.Table), to):
 		return r.swapIn()
+	case r.from != nil && r.from.Table != nil:
+		return r.moveOut()
+	case r.from == nil && f.filtered(to.name, r.st):
+		return nil
+	}
+	switch found, err := r.f.facts.look(Look{Subject: SourceTable, Name: r.f.Fold(r.st.Table), At: r.st.cursor}); {
+	case found.View:
+		return nil
 	case r.from != nil:
 		return r.moveOut()
-	case f.filtered(to.name, r.st):
-		return nil
+	case errors.Is(err, errWait):
+		return err
 	}
 	return r.arrival("whose rows were not replicated")
 }

@@ -69,7 +69,10 @@ func (l *looker) find(ctx context.Context, look flow.Look) (found flow.Found, er
 	case flow.SourceTable:
 		findings, err := l.recaller.Tables(ctx, look.At.From, look.At.Next, name)
 		f := findings[name]
-		return flow.Found{Table: f.Table, Exists: f.Exists, Absent: f.Absent, Err: f.Doubt}, err
+		if found = (flow.Found{Table: f.Table, Exists: f.Exists, Absent: f.Absent, Err: f.Doubt}); err == nil && f.Table == nil {
+			found.View, err = l.recaller.IsView(ctx, name, look.At.Next)
+		}
+		return found, err
 	}
 	return found, err
 }

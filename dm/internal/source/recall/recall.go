@@ -38,7 +38,9 @@ type Recaller struct {
 	Fold func(schema.Name) schema.Name
 
 	// history holds the DDL between from and to, by the tables and databases that it names.
-	history  map[schema.Name][]entry
+	history map[schema.Name][]entry
+	// views holds the statements about views in the same way.
+	views    map[schema.Name][]entry
 	from, to binlog.Location
 }
 
@@ -54,7 +56,7 @@ type entry struct {
 // Tables returns how tables were just before a point, whose transaction starts at from.
 func (r *Recaller) Tables(ctx context.Context, from binlog.Location, at binlog.Point, names ...schema.Name) (map[schema.Name]Finding, error) {
 	if r.history == nil || from.Point().Before(r.from.Point()) {
-		r.history, r.from, r.to = map[schema.Name][]entry{}, from, from
+		r.history, r.views, r.from, r.to = map[schema.Name][]entry{}, map[schema.Name][]entry{}, from, from
 	}
 	findings := map[schema.Name]Finding{}
 	for attempt := 1; len(names) > 0; attempt++ {
@@ -159,6 +161,9 @@ func (r *Recaller) record(point binlog.Point, query *binlog.Query) {
 			add(statement.To, entry{Statement: statement, arrives: true})
 		case ddl.CreateTable, ddl.AlterTable, ddl.TruncateTable, ddl.DropTable, ddl.DropDatabase:
 			add(statement.Table, entry{Statement: statement})
+		case ddl.View:
+			name := r.Fold(statement.Table)
+			r.views[name] = append(r.views[name], entry{Statement: statement, point: point})
 		default:
 		}
 	}

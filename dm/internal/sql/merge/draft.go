@@ -114,7 +114,7 @@ func (v *view) build(before *Target, next ColumnID) *Target {
 	for _, id := range v.order {
 		column := *v.columns[id]
 		// A type and its collation are separate facets, and a waiver may cover only one.
-		if !holdsText(column.Type) {
+		if !column.Type.HoldsText() {
 			column.Collation = ""
 		} else if column.Collation == "" {
 			column.Collation = v.collation

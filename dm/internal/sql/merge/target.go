@@ -5,9 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pingcap/tidb/pkg/parser/mysql"
-	"github.com/pingcap/tidb/pkg/parser/types"
-
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
@@ -111,11 +108,6 @@ func (t *Target) Observe(actual *schema.Table, renames [][2]string, forms []*For
 		}
 	}
 	return t.become(actual, ids, next)
-}
-
-func holdsText(t schema.Type) bool {
-	stringy := types.IsTypeChar(t.Code) || types.IsTypeBlob(t.Code) || t.Code == mysql.TypeVarString
-	return stringy && !t.Binary || t.Code == mysql.TypeEnum || t.Code == mysql.TypeSet
 }
 
 // Spending returns the target with the identities used up, or retired, that another has.

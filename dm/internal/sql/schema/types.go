@@ -71,6 +71,9 @@ func (ty Type) Family() Family {
 // IsString reports whether the type is a CHAR, VARCHAR or TEXT, or a binary form of one.
 func (ty Type) IsString() bool { return ty.Family() == StringFamily || ty.Family() == BlobFamily }
 
+// HoldsText reports whether a column of the type has a collation.
+func (ty Type) HoldsText() bool { return ty.collatable() && !ty.Binary }
+
 // collatable reports whether the type has a character set, which may be binary.
 func (ty Type) collatable() bool { return ty.IsString() || ty.Family() == MemberFamily }
 

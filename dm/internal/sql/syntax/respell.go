@@ -17,28 +17,31 @@ var ownReserved = strings.Fields(`ARRAY CUME_DIST CURRENT_ROLE DENSE_RANK EXCEPT
 // respell replaces the words and literals that the parser would refuse or misread wherever they stand.
 func respell(ts Tokens, mode uint64) (Tokens, error) {
 	out := make(Tokens, 0, len(ts))
-	// casts says of each open parenthesis whether an AS has come within it.
-	casts := []bool{false}
+	// A group is what stands in a parenthesis that is open. It is a cast once it has had an AS.
+	type group struct{ cast, jsonValue bool }
+	open := []group{{}}
 	for i := 0; i < len(ts); i++ {
-		t, inCast := ts[i], casts[len(casts)-1]
+		t, in := ts[i], &open[len(open)-1]
 		switch {
 		case ts.At(i, "("):
-			casts = append(casts, false)
-		case ts.At(i, ")") && len(casts) > 1:
-			casts = casts[:len(casts)-1]
+			open = append(open, group{jsonValue: ts.At(i-1, "JSON_VALUE")})
+		case ts.At(i, ")") && len(open) > 1:
+			open = open[:len(open)-1]
 		case ts.At(i, "AS"):
-			casts[len(casts)-1] = !ts.At(i+1, "(")
+			in.cast = !ts.At(i+1, "(")
 		case ts.At(i, "WITH", "ADD") && ts.At(i+1, "SYSTEM") && ts.At(i+2, "VERSIONING"):
 			return nil, errors.New("SYSTEM VERSIONING is not supported")
 		case ts.At(i-1, "COLLATE") || ts.At(i-1, "=") && ts.At(i-2, "COLLATE"):
 			t.Value = strings.Replace(strings.ToLower(t.Value), "utf8mb3_", "utf8_", 1)
-		case inCast && ts.At(i-1, "AS") && ts.At(i, "INT", "INTEGER", "VARCHAR", "NCHAR"):
+		case in.cast && ts.At(i-1, "AS") && ts.At(i, "INT", "INTEGER", "VARCHAR", "NCHAR"):
 			t.Value = map[bool]string{true: "SIGNED", false: "CHAR"}[ts.At(i, "INT", "INTEGER")]
-		case ts.At(i, "ARRAY") && inCast, ts.At(i, "OF") && ts.At(i-1, "MEMBER"), ts.At(i, "ROW") && ts.At(i+1, "(") && !ts.At(i-1, "KEY", "INDEX"):
+		case ts.At(i, "ARRAY") && in.cast, ts.At(i, "OF") && ts.At(i-1, "MEMBER"), ts.At(i, "ROW") && ts.At(i+1, "(") && !ts.At(i-1, "KEY", "INDEX"):
 		case ts.At(i, ownReserved...):
 			t.Kind = QuotedName
-		case ts.At(i, "JSON_VALUE") && ts.At(i+1, "("):
-			ts = slices.Concat(ts[:i+2], maskJSONValue(ts[i+2:]))
+		case in.jsonValue && ts[i-1].Kind == Text && ts.At(i, "RETURNING", "NULL", "ERROR", "DEFAULT"):
+			clauses := ts[i : i+ts[i:].Find(")")]
+			out, i = append(out, maskJSONClauses(clauses)...), i+len(clauses)-1
+			continue
 		case t.Kind == Text && mode&MariaDB != 0 && mode&modeEmptyIsNull != 0 && t.Value == "" && ts.At(i-1, "DEFAULT"):
 			t = words("NULL")[0]
 		default:
@@ -108,19 +111,13 @@ func hexadecimal(ts Tokens) (value string, length int) {
 	return string(bytes), length
 }
 
-// maskJSONValue takes what follows "JSON_VALUE(", and makes the clauses after the path a third argument.
-func maskJSONValue(ts Tokens) Tokens {
-	end := ts.Find(")")
-	path := ts[:end].Find(",")
-	from := path + ts[path:end].Find("RETURNING", "NULL", "ERROR", "DEFAULT")
-	if from == end {
-		return ts
-	}
-	clauses := slices.Clone(ts[from:end])
+// maskJSONClauses makes what follows the path in a JSON_VALUE a third argument.
+func maskJSONClauses(ts Tokens) Tokens {
+	clauses := slices.Clone(ts)
 	for i := range clauses {
 		if clauses[i].Kind == Word {
 			clauses[i].Value = strings.ToUpper(clauses[i].Value)
 		}
 	}
-	return slices.Concat(ts[:from], words(", "+maskedClauses+"("), Tokens{maskText(clauses.String())}, words(")"), ts[end:])
+	return slices.Concat(words(", "+maskedClauses+"("), Tokens{maskText(clauses.String())}, words(")"))
 }
