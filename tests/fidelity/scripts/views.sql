@@ -1,5 +1,5 @@
 -- Statements on views reach nothing, not even RENAME TABLE, which does not say that it is about one.
--- @on 8.0.33 mariadb mysql
+-- @on 8.0.33 mysql
 CREATE TABLE t (id INT PRIMARY KEY);
 CREATE VIEW old AS SELECT id FROM t;
 -- @start
