@@ -72,7 +72,7 @@ func (a adapter) clause(ts Tokens) (Tokens, error) {
 	case rest.Take("CHANGE COLUMN", "CHANGE"):
 		rest.Take("IF EXISTS")
 		rest.TakeName()
-	case rest.Take("RENAME COLUMN", "RENAME INDEX", "RENAME KEY", "DROP CONSTRAINT"):
+	case rest.Take("RENAME COLUMN", "RENAME INDEX", "RENAME KEY", "DROP CONSTRAINT", "DROP CHECK"):
 		return slices.Concat(ts.before(rest), maskIfExists(rest)), nil
 	case rest.Take("ALTER INDEX", "ALTER KEY"):
 		rest = maskIfExists(rest)

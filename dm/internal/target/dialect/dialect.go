@@ -25,12 +25,15 @@ type Target struct {
 // The server errors that say that a target lacks something.
 const (
 	errSyntax            = 1064
+	errCannotDrop        = 1091
 	errBlobDefault       = 1101
 	errUnknownCharset    = 1115
 	errUnknownCollation  = 1273
 	errUnsafeFunction    = 1674
 	errIndexFunction     = 3758
 	errDefaultFunction   = 3770
+	errNoCheck           = 3821
+	errNoConstraint      = 3940
 	errUnsupportedByTiDB = 8200
 )
 
@@ -50,13 +53,20 @@ func plain(edit func(syntax.Tokens) syntax.Tokens) func(syntax.Tokens) (syntax.T
 }
 
 // concessions lists them from the least loss to the greatest.
-func (t Target) concessions(ctx context.Context) []concession {
+func (t Target) concessions(ctx context.Context, ts syntax.Tokens) []concession {
 	tidb, syntaxError := t.DB.TiDB, []uint16{errSyntax}
 	all := []concession{
 		{without: "a default from a sequence", always: true, make: plain(withoutDefaults(usesSequence))},
 		{without: "an engine that has no transactions", always: true, make: plain(withTransactions)},
 		// A TiDB that has VECTOR takes no bytes for one.
 		{without: "the type VECTOR, whose bytes are kept", always: tidb, after: syntaxError, make: plain(eachColumn(vectorAsBytes))},
+	}
+	if at := ts.Find("IF"); ts.At(at+1, "EXISTS") && ts.At(at-1, "CONSTRAINT", "KEY") {
+		// Only MariaDB has IF EXISTS there. Each such clause comes as a statement of its own.
+		all = append(all,
+			concession{without: "IF EXISTS", always: true, make: plain(func(syntax.Tokens) syntax.Tokens { return slices.Concat(ts[:at], ts[at+2:]) })},
+			concession{without: "the drop of a constraint that it lacks", after: []uint16{errCannotDrop, errNoCheck, errNoConstraint},
+				make: plain(func(syntax.Tokens) syntax.Tokens { return nil })})
 	}
 	if t.Loose {
 		all = append(all, concession{without: "a collation that it lacks", after: []uint16{errUnknownCollation, errUnknownCharset},
@@ -83,7 +93,8 @@ func (t Target) concessions(ctx context.Context) []concession {
 // Run has exec run the statement, and then plainer ones for as long as the target refuses them for
 // something that it can do without. It may end up running nothing. It returns exec's last error.
 func (t Target) Run(ctx context.Context, sql string, exec func(sql string) error) error {
-	ts, left := syntax.Scan(sql, 0), t.concessions(ctx)
+	ts := syntax.Scan(sql, 0)
+	left := t.concessions(ctx, ts)
 	var lost []string
 	// concede makes the first of the chosen concessions that changes the statement.
 	concede := func(chosen func(concession) bool) (bool, error) {
