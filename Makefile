@@ -54,7 +54,7 @@ upstreams: build mysqld
 	others=$${OTHER_MYSQLDS:-$$(scripts/setup.sh other-mysqlds)} && OTHER_MYSQLDS=$$others \
 		go test -tags integration -count=1 -run TestUpstreams $(TESTFLAGS) ./tests/tasks
 
-# Mixed clusters. Needs STOCK_DM_MASTER, STOCK_DM_WORKER and STOCK_DMCTL.
+# Mixed clusters. Needs STOCK_DM_MASTER, STOCK_DM_WORKER, STOCK_DMCTL and PATCHED_DM_MASTER.
 stock: build mysqld
 	go test -tags integration,stock -count=1 -timeout 30m $(TESTFLAGS) ./tests/stock
 
@@ -107,6 +107,7 @@ dist:
 	rm -rf dist/$(RELEASE)
 	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w -X github.com/shardmerge/dm/dm/internal/base/version.release=$(VERSION)' \
 		-o dist/$(RELEASE)/bin/ $(PROGRAMS:%=./cmd/%)
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o dist/$(RELEASE)/bin/apply-tiflow-patch ./patches/apply
 	cp -R LICENSE README.md docs examples patches dist/$(RELEASE)/
 	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
 	rm -rf dist/$(RELEASE)

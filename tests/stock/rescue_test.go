@@ -50,11 +50,7 @@ func TestRescue(t *testing.T) {
 	r.AwaitStage(taskName, "Running")
 	r.flows()
 	r.says("validation status legacy", `"stage": "Running"`)
-	// A stock master knows no waivers, so it is told that the shards are like the target.
-	r.Ctl("pause-task", taskName)
-	r.says("binlog-schema update t db1 orders -s s0 --from-target")
-	r.says("binlog-schema update t db2 orders -s s0 --from-target")
-	r.Ctl("resume-task", taskName)
+	r.adoptTargetSchema(orders.shards...)
 	r.rollOut(orders, "ADD COLUMN back INT")
 	require.Equal(t, initialCollation, orders.target.Collation())
 }

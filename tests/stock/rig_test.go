@@ -1,7 +1,7 @@
 //go:build integration && stock
 
 // Package stock_test mixes our programs with stock DM's, which STOCK_DM_MASTER, STOCK_DM_WORKER and
-// STOCK_DMCTL name. Run it with: go test -tags 'integration stock' ./tests/stock
+// STOCK_DMCTL name. One test also needs PATCHED_DM_MASTER. Run it with: make stock
 package stock_test
 
 import (
@@ -183,6 +183,16 @@ func (r *rig) jam(m *merge) {
 
 func unlock(m *merge, action string, shard *harness.Table, flags ...string) []string {
 	return slices.Concat([]string{"shard-ddl-lock", "unlock", m.lock(), "--action", action, "-s", sourceID, "-d", shard.Database, "-t", shard.Name}, flags)
+}
+
+// adoptTargetSchema tells a master that knows no waiver for the shards that they are like the target.
+func (r *rig) adoptTargetSchema(shards ...*harness.Table) {
+	r.t.Helper()
+	r.Ctl("pause-task", taskName)
+	for _, shard := range shards {
+		r.Ctl("binlog-schema", "update", taskName, shard.Database, shard.Name, "-s", sourceID, "--from-target")
+	}
+	r.Ctl("resume-task", taskName)
 }
 
 // says runs a command that must succeed, and checks that its output mentions everything given, in any case.
