@@ -229,10 +229,7 @@ func (v *view) admit(form *Form) {
 		if own != nil {
 			widenColumnAttr(column, own, Type)
 		}
-		if (own == nil && !omittable(column) && !column.AutoIncrement || own != nil && own.Nullable) &&
-			!slices.Contains(v.indexes[primaryKey].columns, id) {
-			column.Nullable = true
-		}
+		v.allowNull(id, own)
 	}
 }
 
