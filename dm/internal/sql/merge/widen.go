@@ -115,7 +115,7 @@ func Join(have, need schema.Column) (schema.Column, bool) {
 }
 
 func freeText(c schema.Column) bool {
-	return holdsText(c.Type) && len(c.Type.Elems) == 0 && c.Collation != "binary"
+	return c.Type.HoldsText() && len(c.Type.Elems) == 0 && c.Collation != "binary"
 }
 
 func typeText(c schema.Column) string {
