@@ -1,7 +1,8 @@
 //go:build integration
 
-// Package chaos_test kills and freezes masters, workers and databases under a load of rows, DDL,
-// conflicts and unlocks, and checks in plain SQL that every row and every DDL took effect once.
+// Package chaos_test kills and freezes masters, workers and databases, silences their links and has
+// the target refuse writes, under a load of rows, DDL, conflicts and unlocks. It checks in plain SQL
+// that every row and every DDL took effect once.
 //
 //	go test -tags integration ./tests/chaos -v -timeout 1h -args -faults 200 -seed 7
 //
@@ -46,6 +47,7 @@ type world struct {
 	masters []string
 	sources []*source
 	target  *harness.DB
+	links   map[*harness.DB]*testdb.Proxy
 	groups  []*group
 	ledger  *ledger
 
@@ -96,6 +98,10 @@ func newWorld(t *testing.T) *world {
 		db.Table("attic", "receipts").Create("(id BIGINT PRIMARY KEY)")
 		s := &source{Source: &harness.Source{ID: fmt.Sprint("s", i), DB: db, GTID: gtid}, w: w, number: i}
 		w.sources, task.Sources = append(w.sources, s), append(task.Sources, s.Source)
+	}
+	w.links = map[*harness.DB]*testdb.Proxy{}
+	for _, db := range w.databases() {
+		w.links[db] = db.Proxy()
 	}
 	for _, name := range []string{"keyed", "keyless", "ledger"} {
 		task.Routes = append(task.Routes, harness.Route{Database: "app", Table: name + "_*", TargetDatabase: "app", TargetTable: name})

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -22,25 +23,58 @@ const (
 	starving = 12 * time.Second
 )
 
-// victim is a process to kill or freeze.
+// victim is a process or a link, with the ways to harm it.
 type victim struct {
-	role, name                  string
-	lease                       time.Duration // zero if nobody takes over from it
-	kill, restart, freeze, thaw func()
+	role, name string
+	lease      time.Duration // zero if nobody takes over from it
+	harms      []harm
+}
+
+// harm is a fault that lasts from begin to end.
+type harm struct {
+	kind       string
+	begin, end func()
+}
+
+func process(kill, restart, freeze, thaw func()) []harm {
+	killed, frozen := harm{"killed", kill, restart}, harm{"frozen", freeze, thaw}
+	return []harm{killed, killed, killed, frozen, frozen}
+}
+
+// silence outlasts its end: the connections that it caught stay dead, and must be found out.
+func (w *world) silence(db *harness.DB) harm {
+	return harm{"silent", func() { w.links[db].SetSilent(true) }, func() { w.links[db].SetSilent(false) }}
+}
+
+var writes = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|REPLACE|ALTER|CREATE) `)
+
+// refusals are the target's ways to answer and yet take no write. The proxy stands in for a full disk.
+func (w *world) refusals() []harm {
+	const diskFull = 1021
+	var freeDisk func()
+	readOnly := func(value string) func() {
+		return func() { w.target.Exec("SET GLOBAL tidb_super_read_only = " + value) }
+	}
+	return []harm{
+		{"read-only", readOnly("ON"), readOnly("OFF")},
+		{"out of disk", func() { freeDisk = w.links[w.target].Refuse(diskFull, "Disk full", writes.Match) }, func() { freeDisk() }},
+	}
 }
 
 // victims returns the present holders of every role; the likelier a role, the more often it is listed.
 func (w *world) victims() []victim {
 	node := func(role string, n *harness.Node, lease time.Duration) victim {
-		return victim{role, n.Name, lease, n.Kill, n.Start, n.Freeze, n.Thaw}
+		return victim{role, n.Name, lease, process(n.Kill, n.Start, n.Freeze, n.Thaw)}
 	}
 	database := func(role, name string, db *harness.DB) victim {
 		restart := func() { require.NoError(w.t, db.Server.Restart(w.t.Context())) }
-		return victim{role, name, 0, db.Server.Kill, restart, db.Server.Process().Freeze, db.Server.Process().Thaw}
+		return victim{role, name, 0, process(db.Server.Kill, restart, db.Server.Process().Freeze, db.Server.Process().Thaw)}
 	}
 	leading := w.cluster.Leader()
 	leader, tidb := node("leader", leading, leaderTTL), database("TiDB", "target", w.target)
-	all := []victim{leader, leader, leader, tidb, tidb}
+	refusing := victim{"TiDB", "target", 0, w.refusals()}
+	link := victim{"link", "to a database", 0, []harm{w.silence(w.target), w.silence(w.target), w.silence(w.sources[0].DB), w.silence(w.sources[1].DB)}}
+	all := []victim{leader, leader, leader, tidb, tidb, refusing, refusing, link}
 	for _, n := range w.cluster.Masters {
 		if n != leading {
 			all = append(all, node("follower", n, 0))
@@ -80,22 +114,23 @@ func (w *world) injectFaults(count int, rng *rand.Rand) {
 }
 
 func (w *world) fault(number int, v victim, rng *rand.Rand) []event {
-	kind, begin, end := "killed", v.kill, v.restart
-	if rng.IntN(5) < 2 {
-		kind, begin, end = "frozen", v.freeze, v.thaw
-	}
+	h := v.harms[rng.IntN(len(v.harms))]
+	kind := h.kind
 	at, lasts := upTo(rng, 1500*time.Millisecond), upTo(rng, time.Second)
+	if v.name == "target" {
+		lasts *= 4 // beyond what quick retries ride out
+	}
 	if rng.IntN(3) == 0 && v.lease > 0 {
 		kind, lasts = kind+" past its lease", lasts+v.lease+time.Second
 	}
 	return []event{
 		{at, func() {
 			w.note("fault %d: %s %s %s for %s", number, v.role, v.name, kind, lasts)
-			begin()
+			h.begin()
 			w.count("faults", 1)
 			w.count("faults: "+v.role+" "+kind, 1)
 		}},
-		{at + lasts, end},
+		{at + lasts, h.end},
 	}
 }
 
