@@ -44,6 +44,7 @@ const (
 	Master_ReviseTask_FullMethodName     = "/pb.Master/ReviseTask"
 	Master_WaitTask_FullMethodName       = "/pb.Master/WaitTask"
 	Master_VerifyTask_FullMethodName     = "/pb.Master/VerifyTask"
+	Master_Resync_FullMethodName         = "/pb.Master/Resync"
 )
 
 // MasterClient is the client API for Master service.
@@ -75,6 +76,7 @@ type MasterClient interface {
 	ReviseTask(ctx context.Context, in *ReviseTaskRequest, opts ...grpc.CallOption) (*ReviseTaskResponse, error)
 	WaitTask(ctx context.Context, in *WaitTaskRequest, opts ...grpc.CallOption) (*WaitTaskResponse, error)
 	VerifyTask(ctx context.Context, in *VerifyTaskRequest, opts ...grpc.CallOption) (Master_VerifyTaskClient, error)
+	Resync(ctx context.Context, in *ResyncRequest, opts ...grpc.CallOption) (Master_ResyncClient, error)
 }
 
 type masterClient struct {
@@ -306,6 +308,38 @@ func (x *masterVerifyTaskClient) Recv() (*VerifyTaskResponse, error) {
 	return m, nil
 }
 
+func (c *masterClient) Resync(ctx context.Context, in *ResyncRequest, opts ...grpc.CallOption) (Master_ResyncClient, error) {
+	stream, err := c.cc.NewStream(ctx, &Master_ServiceDesc.Streams[1], Master_Resync_FullMethodName, opts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &masterResyncClient{stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+type Master_ResyncClient interface {
+	Recv() (*ResyncResponse, error)
+	grpc.ClientStream
+}
+
+type masterResyncClient struct {
+	grpc.ClientStream
+}
+
+func (x *masterResyncClient) Recv() (*ResyncResponse, error) {
+	m := new(ResyncResponse)
+	if err := x.ClientStream.RecvMsg(m); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
 // MasterServer is the server API for Master service.
 // All implementations must embed UnimplementedMasterServer
 // for forward compatibility
@@ -335,6 +369,7 @@ type MasterServer interface {
 	ReviseTask(context.Context, *ReviseTaskRequest) (*ReviseTaskResponse, error)
 	WaitTask(context.Context, *WaitTaskRequest) (*WaitTaskResponse, error)
 	VerifyTask(*VerifyTaskRequest, Master_VerifyTaskServer) error
+	Resync(*ResyncRequest, Master_ResyncServer) error
 	mustEmbedUnimplementedMasterServer()
 }
 
@@ -407,6 +442,9 @@ func (UnimplementedMasterServer) WaitTask(context.Context, *WaitTaskRequest) (*W
 }
 func (UnimplementedMasterServer) VerifyTask(*VerifyTaskRequest, Master_VerifyTaskServer) error {
 	return status.Errorf(codes.Unimplemented, "method VerifyTask not implemented")
+}
+func (UnimplementedMasterServer) Resync(*ResyncRequest, Master_ResyncServer) error {
+	return status.Errorf(codes.Unimplemented, "method Resync not implemented")
 }
 func (UnimplementedMasterServer) mustEmbedUnimplementedMasterServer() {}
 
@@ -820,6 +858,27 @@ func (x *masterVerifyTaskServer) Send(m *VerifyTaskResponse) error {
 	return x.ServerStream.SendMsg(m)
 }
 
+func _Master_Resync_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ResyncRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MasterServer).Resync(m, &masterResyncServer{stream})
+}
+
+type Master_ResyncServer interface {
+	Send(*ResyncResponse) error
+	grpc.ServerStream
+}
+
+type masterResyncServer struct {
+	grpc.ServerStream
+}
+
+func (x *masterResyncServer) Send(m *ResyncResponse) error {
+	return x.ServerStream.SendMsg(m)
+}
+
 // Master_ServiceDesc is the grpc.ServiceDesc for Master service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -916,6 +975,11 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "VerifyTask",
 			Handler:       _Master_VerifyTask_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Resync",
+			Handler:       _Master_Resync_Handler,
 			ServerStreams: true,
 		},
 	},

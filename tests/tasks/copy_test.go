@@ -20,9 +20,9 @@ import (
 // copyStatus is the part of a subtask's status that a full copy fills in.
 type copyStatus struct {
 	Unit, Eta string
-	Dump      struct {
-		TotalTables int `json:",string"`
-		Progress    string
+	Copies    []struct {
+		Rows int64 `json:",string"`
+		Eta  string
 	}
 	Load struct {
 		FinishedBytes, TotalBytes int64 `json:",string"`
@@ -100,7 +100,9 @@ func TestCopySurvivesAKillAtEveryPhase(t *testing.T) {
 	s := newSite(t, layout{prepare: func(s *site) { up, down = s.up.Proxy(), s.down.Proxy() }})
 	j := s.newJob()
 	m, log := j.merge("optimistic", "tb", 2), j.keyless()
-	j.task.Instance["loader-thread"] = 1
+	fill(m.shards[0], "1000000 + n, n", 0, 3000)
+	j.task.Instance["loader-thread"], j.task.Instance["mydumper-thread"] = 1, 1
+	j.exec("ANALYZE TABLE $db.log")
 	const batch = "INSERT INTO `to_$db`.`log`"
 	phases := []struct {
 		name    string
@@ -109,27 +111,22 @@ func TestCopySurvivesAKillAtEveryPhase(t *testing.T) {
 		packet  func([]byte) bool
 		inspect func(copyStatus)
 	}{
-		{name: "its claim", proxy: down, fault: testdb.HangReply, packet: j.nth(1, "_loader_checkpoint` SET token")},
-		{name: "the read lock", proxy: up, fault: testdb.HangReply, packet: j.nth(1, "FLUSH TABLES WITH READ LOCK")},
-		{name: "the snapshot", proxy: up, fault: testdb.HangReply, packet: j.nth(1, "WITH CONSISTENT SNAPSHOT")},
-		{name: "the dump", proxy: up, fault: testdb.HangReply, packet: j.nth(1, "`filler`.* FROM `$db`.`log`"), inspect: func(status copyStatus) {
+		{name: "the target's tables", proxy: down, fault: testdb.HangReply, packet: j.nth(1, "CREATE TABLE IF NOT EXISTS `(to_)?$db(_all)?`"), inspect: func(status copyStatus) {
 			require.Equal(j, "Dump", status.Unit)
-			require.Equal(j, 3, status.Dump.TotalTables)
-			require.Regexp(j, `^\d\d?\.\d\d %$`, status.Dump.Progress)
 		}},
-		{name: "the dump's registration", proxy: down, fault: testdb.HangReply, packet: j.nth(1, "DELETE FROM `dm_meta`.`$db_loader_checkpoint`")},
-		{name: "the target's tables", proxy: down, fault: testdb.HangReply, packet: j.nth(1, "CREATE TABLE IF NOT EXISTS `(to_)?$db(_all)?`")},
-		{name: "a batch that commits", proxy: down, fault: testdb.HangReply, packet: j.nth(3, batch), inspect: func(status copyStatus) {
-			require.Equal(j, "Load", status.Unit)
-			require.Positive(j, status.Load.FinishedBytes)
-			require.Less(j, status.Load.FinishedBytes, status.Load.TotalBytes)
-			require.NotEmpty(j, status.Load.MetaBinlog)
-			require.NotEmpty(j, status.Eta)
-		}},
-		{name: "a batch that arrives after its successor's", proxy: down, fault: testdb.Hang, packet: j.nth(2, batch)},
-		{name: "the end of the load", proxy: down, fault: testdb.Hang, packet: j.nth(1, "SELECT body FROM .*part < 0")},
 		{name: "its first checkpoint", proxy: down, fault: testdb.Hang, packet: j.nth(1, "(INSERT|REPLACE) INTO `dm_meta`.`$db_syncer_state`")},
-		{name: "the binlog's first rows", proxy: down, fault: testdb.HangReply, packet: j.nth(1, "INTO `to_$db`.`log`")},
+		{name: "a snapshot", proxy: up, fault: testdb.HangReply, packet: j.nth(1, "WITH CONSISTENT SNAPSHOT")},
+		{name: "a chunk that commits", proxy: down, fault: testdb.HangReply, packet: j.nth(2, "INSERT INTO `$db_all`.`tb`"), inspect: func(copyStatus) {
+			j.Await("the status to show the first chunk", func() error {
+				if status := j.copyStatus(); status.Unit != "Load" || status.Load.FinishedBytes == 0 || len(status.Copies) == 0 || status.Copies[0].Rows == 0 || status.Copies[0].Eta == "" {
+					return fmt.Errorf("it is %+v", status)
+				}
+				return nil
+			})
+		}},
+		{name: "a chunk that arrives after its successor's", proxy: down, fault: testdb.Hang, packet: j.nth(2, "INSERT INTO `$db_all`.`tb`")},
+		{name: "a part of a table without a key", proxy: down, fault: testdb.HangReply, packet: j.nth(1, batch)},
+		{name: "the binlog's first rows", proxy: down, fault: testdb.HangReply, packet: j.nth(1, "DELETE FROM `to_$db`.`log`")},
 	}
 	stop := j.keepWriting(log.Table, m.shards[0])
 	worker := j.Workers[0]

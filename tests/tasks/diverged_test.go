@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmerge/dm/internal/testdb"
 	"github.com/shardmerge/dm/tests/harness"
 )
 
@@ -42,14 +43,21 @@ func (j *job) workerMetrics() string {
 }
 
 func TestDivergence(t *testing.T) {
-	newSite(t, layout{}).run("is stored and shown until a comparison ends it", func(j *job) {
+	var up *testdb.Proxy
+	s := newSite(t, layout{prepare: func(s *site) { up = s.up.Proxy() }})
+	s.run("is stored and shown until a comparison ends it", func(j *job) {
 		tb := j.table("tb", plain)
 		j.start()
+		// The resync that starts by itself gets no snapshot.
+		stall := func() *testdb.Trap { return up.Trap(testdb.Hang, j.nth(1, "CONSISTENT SNAPSHOT")) }
+		trap := stall()
 		j.exec("ALTER TABLE $db.tb ADD n INT(5) ZEROFILL DEFAULT 42", "ALTER TABLE $db.tb MODIFY n VARCHAR(10)")
 		table := j.awaitDiverged()
 		require.Equal(j, "tb", table.Table)
-		j.awaitRow(tb.to, tb.Insert(1))
+		j.awaitSprung("its resync", trap)
 
+		trap = stall()
+		j.Workers[0].Stop()
 		j.Workers[0].Restart()
 		require.Equal(j, table, j.awaitDiverged())
 		require.Regexp(j, `dm_worker_diverged_tables\{.*\} 1`, j.workerMetrics())
@@ -57,7 +65,11 @@ func TestDivergence(t *testing.T) {
 		j.awaitDiverged()
 
 		j.down.Exec("UPDATE " + tb.to.String() + " SET n = '00042' WHERE n = '42'")
-		j.Shell(table.Commands[0])
+		j.Shell(table.Commands[1])
+		require.Empty(j, j.AwaitStage(j.name, "Running")[0].Sync.DivergedTables)
+		j.awaitSprung("its resync", trap)
+		trap.Release()
+		j.flows(tb)
 		j.awaitSynced()
 	})
 }

@@ -14,6 +14,9 @@ var blocks = map[reflect.Type]string{
 	reflect.TypeFor[Instance]():         "mysql-instances",
 	reflect.TypeFor[Meta]():             "meta",
 	reflect.TypeFor[RouteRule]():        "routes",
+	reflect.TypeFor[TableExtractor]():   "extract-table",
+	reflect.TypeFor[SchemaExtractor]():  "extract-schema",
+	reflect.TypeFor[SourceExtractor]():  "extract-source",
 	reflect.TypeFor[FilterRule]():       "filters",
 	reflect.TypeFor[ExpressionFilter](): "expression-filter",
 	reflect.TypeFor[BlockAllowList]():   "block-allow-list",
@@ -90,9 +93,8 @@ func because(keysByReason map[string][]string) map[string]string {
 type refusal struct{ feature, alternative string }
 
 const (
-	addColumnUpstream = "Add the column to the shards themselves, with a default that names the shard."
-	keepKeysApart     = "Keep the shards' keys apart upstream, or create the target table without the key that collides."
-	useVerify         = "Set the mode to none, and compare the data with `dmctl verify-task`."
+	keepKeysApart = "Keep the shards' keys apart upstream, or create the target table without the key that collides."
+	useVerify     = "Set the mode to none, and compare the data with `dmctl verify-task`."
 )
 
 // refusals holds the keys that may only have their default, and, as key=value, refused values.
@@ -103,10 +105,7 @@ var refusals = map[string]refusal{
 
 	"mysql-instances.column-mapping-rules": {"column mapping (column-mapping-rules)", keepKeysApart},
 
-	"routes.extract-table":  {"a route's extract-table", addColumnUpstream},
-	"routes.extract-schema": {"a route's extract-schema", addColumnUpstream},
-	"routes.extract-source": {"a route's extract-source", addColumnUpstream},
-	"filters.action=error":  {"the filter action Error", "Use Ignore to keep such events from the target, or try a statement first with `dmctl shard-ddl-lock check`."},
+	"filters.action=error": {"the filter action Error", "Use Ignore to keep such events from the target, or try a statement first with `dmctl shard-ddl-lock check`."},
 
 	"mydumpers.where":      {"a partial copy (the mydumper's where)", "Remove it to copy every row, or copy with Dumpling's --where and use task-mode incremental."},
 	"mydumpers.extra-args": {"passing arguments to a dump tool (the mydumper's extra-args)", "Remove it: choose tables with block-allow-list, and parallelism with threads."},

@@ -30,8 +30,10 @@ var costly = map[string]func(*usage, []string) error{
 	"block-allow-list.do-dbs": (*usage).names, "block-allow-list.ignore-dbs": (*usage).names,
 	"do-tables.db-name": (*usage).names, "do-tables.tbl-name": (*usage).names,
 
-	"filters.sql-pattern":     (*usage).statements,
-	"task.shadow-table-rules": (*usage).tableRules, "task.trash-table-rules": (*usage).tableRules,
+	"filters.sql-pattern":        (*usage).statements,
+	"extract-table.table-regexp": (*usage).tableRules, "extract-schema.schema-regexp": (*usage).tableRules,
+	"extract-source.source-regexp": (*usage).tableRules,
+	"task.shadow-table-rules":      (*usage).tableRules, "task.trash-table-rules": (*usage).tableRules,
 
 	"expression-filter.insert-value-expr": (*usage).expressions, "expression-filter.delete-value-expr": (*usage).expressions,
 	"expression-filter.update-old-value-expr": (*usage).expressions, "expression-filter.update-new-value-expr": (*usage).expressions,

@@ -55,6 +55,9 @@ func CompileRoutes(caseSensitive bool, routes ...RouteRule) (*regexprrouter.Rout
 		if _, err := (&BlockAllowList{DoDBs: nonEmpty(r.SchemaPattern, r.TablePattern)}).Compile(caseSensitive); err != nil {
 			return nil, err
 		}
+		if _, err := r.Extractors(); err != nil {
+			return nil, err
+		}
 		rules[i] = &router.TableRule{SchemaPattern: r.SchemaPattern, TablePattern: r.TablePattern, TargetSchema: r.TargetSchema, TargetTable: r.TargetTable}
 	}
 	table, err := regexprrouter.NewRegExprRouter(caseSensitive, rules)

@@ -8,9 +8,9 @@ type RouteRule struct {
 	TargetSchema  string `yaml:"target-schema" toml:"target-schema"`
 	TargetTable   string `yaml:"target-table" toml:"target-table"`
 
-	ExtractTable  map[string]any `yaml:"extract-table,omitempty" toml:"extract-table,omitempty"`
-	ExtractSchema map[string]any `yaml:"extract-schema,omitempty" toml:"extract-schema,omitempty"`
-	ExtractSource map[string]any `yaml:"extract-source,omitempty" toml:"extract-source,omitempty"`
+	ExtractTable  *TableExtractor  `yaml:"extract-table,omitempty" toml:"extract-table,omitempty"`
+	ExtractSchema *SchemaExtractor `yaml:"extract-schema,omitempty" toml:"extract-schema,omitempty"`
+	ExtractSource *SourceExtractor `yaml:"extract-source,omitempty" toml:"extract-source,omitempty"`
 }
 
 // FilterAction says what a FilterRule does with the events that it lists.

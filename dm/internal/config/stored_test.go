@@ -111,10 +111,9 @@ func TestUnsupportedNamesEveryFeature(t *testing.T) {
 		ValidatorCfg = {mode = "full"}
 		mapping-rule = [{source-column = "id"}]
 		filter-rules = [{action = "Error"}]
-		route-rules = [{extract-source = {target-column = "c"}}]
 		expression-filter = [{schema = "a", table = "b", insert-value-expr = "RAND() > 1"}]`)
 	require.NoError(t, err)
-	for _, feature := range []string{"load&sync", "physical import", "relay log", "extra-args", "validator", "column mapping", "action Error", "extract-source", "RAND"} {
+	for _, feature := range []string{"load&sync", "physical import", "relay log", "extra-args", "validator", "column mapping", "action Error", "RAND"} {
 		require.ErrorContains(t, s.Unsupported(), feature)
 	}
 	source, err := DecodeSource("source-id = \"s0\"")

@@ -168,7 +168,8 @@ func TestTaskRefusals(t *testing.T) {
 		{smallTask + "    mydumper: {where: id > 1}", "code=90003.*where"},
 		{smallTask + "validators: {v: {mode: fast}}", "code=90003.*continuous validator.*verify-task"},
 		{smallTask + "column-mappings: {c: {expression: partition id}}", "code=90003.*column mapping"},
-		{route("schema-pattern: a, target-schema: b, extract-table: {target-column: c}"), "code=90003.*extract-table"},
+		{route("schema-pattern: a, target-schema: b, extract-table: {target-column: c}"), "extract-table lacks.*group"},
+		{route(`schema-pattern: a, target-schema: b, extract-source: {target-column: c, source-regexp: "("}`), "pattern"},
 		{filter("schema-pattern: a, action: Error"), "code=90003.*action Error"},
 		{smallTask + "expression-filter: {e: {schema: a, table: b, delete-value-expr: 'md5(c) = 1'}}", "code=90003.*function MD5"},
 

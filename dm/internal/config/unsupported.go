@@ -18,11 +18,6 @@ func (s *Subtask) Unsupported() error {
 	found.add("source.enable-relay", s.UseRelay)
 	found.add("mydumpers.where", s.Where != "")
 	found.add("mydumpers.extra-args", s.ExtraArgs != "")
-	for _, route := range s.RouteRules {
-		found.add("routes.extract-table", route.ExtractTable != nil)
-		found.add("routes.extract-schema", route.ExtractSchema != nil)
-		found.add("routes.extract-source", route.ExtractSource != nil)
-	}
 	found.filters(s.FilterRules)
 	for _, f := range s.ExpressionFilters {
 		if err := f.check(); err != nil {

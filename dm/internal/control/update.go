@@ -128,7 +128,7 @@ func (s *Service) revise(ctx context.Context, d *draft, stored []*config.Subtask
 // checkCopies refuses a change after which a target table would lack old rows that the task-mode promises.
 func checkCopies(mode config.TaskMode, revision scheduler.Revision, changes []*pb.TaskChange) error {
 	for _, change := range changes {
-		if mode != config.ModeIncremental && revision.Before[change.Source] != nil &&
+		if mode == config.ModeFull && revision.Before[change.Source] != nil &&
 			(change.Kind == pb.TaskChange_AddTable || change.Kind == pb.TaskChange_RerouteTable) {
 			return dmerr.Unsupported.New("the old rows of %s on source %q would not be copied to %s", change.Table, change.Source, change.Target).
 				Fix("Replicate that table in a task of its own.")

@@ -13,22 +13,24 @@ func (s *Service) VerifyTask(ctx context.Context, selection Selection, report fu
 	if err != nil {
 		return err
 	}
-	subtasks, err := s.subtasksOf(ctx, selection.Task)
+	options, err := s.verifyOptions(ctx, selection.Task)
 	if err != nil {
 		return err
 	}
-	sources, err := s.sourcesOf(ctx, subtasks)
-	if err != nil {
-		return err
+	options.Only = selected
+	return verify.Run(ctx, options, s.endingDivergence(ctx, selection.Task, selected, report))
+}
+
+func (s *Service) verifyOptions(ctx context.Context, task string) (options verify.Options, err error) {
+	options.Status = func(ctx context.Context, source string) (*pb.SubTaskStatus, error) {
+		return s.subtaskStatus(ctx, source, task)
 	}
-	columnMaps, err := s.optimist.ColumnMaps(ctx, selection.Task)
-	if err != nil {
-		return err
+	if options.Subtasks, err = s.subtasksOf(ctx, task); err != nil {
+		return options, err
 	}
-	return verify.Run(ctx, verify.Options{
-		Subtasks: subtasks, Sources: sources, Only: selected, ColumnMaps: columnMaps,
-		Status: func(ctx context.Context, source string) (*pb.SubTaskStatus, error) {
-			return s.subtaskStatus(ctx, source, selection.Task)
-		},
-	}, s.endingDivergence(ctx, selection.Task, selected, report))
+	if options.Sources, err = s.sourcesOf(ctx, options.Subtasks); err != nil {
+		return options, err
+	}
+	options.ColumnMaps, err = s.optimist.ColumnMaps(ctx, task)
+	return options, err
 }

@@ -175,7 +175,7 @@ func (u *upstream) readProgress(ctx context.Context) {
 		u.checkpoint = &at
 	}
 	u.copyStarted = found("SELECT 1 FROM "+meta("_loader_checkpoint").String()+
-		" WHERE source = ? AND loaded > 0 LIMIT 1", new(int))
+		" WHERE source = ? AND part = 0 AND body IS NOT NULL", new(int))
 }
 
 // absent reports an unknown database or table.

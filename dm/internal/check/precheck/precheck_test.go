@@ -136,18 +136,12 @@ func TestChecks(t *testing.T) {
 	check("source privileges", func(f *fixture) {
 		f.exec(f.up, "CREATE USER $up", "GRANT INSERT ON $up.* TO $up")
 		f.source.From.User = f.names.Replace("$up")
-		text := f.expect("error [replication_privilege]", "error [replication_privilege]", "error [dump_privilege]", "error [dump_privilege]")
+		text := f.expect("error [replication_privilege]", "error [replication_privilege]", "error [dump_privilege]")
 		require.Contains(f, text, f.names.Replace("GRANT REPLICATION SLAVE ON *.* TO '$up'@'%'"))
 
 		f.exec(f.up, "CREATE ROLE r$up", "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO r$up", "GRANT SELECT ON $up.* TO r$up", "GRANT r$up TO $up")
-		f.expect("error [replication_privilege]", "error [replication_privilege]", "error [dump_privilege]", "error [dump_privilege]")
+		f.expect("error [replication_privilege]", "error [replication_privilege]", "error [dump_privilege]")
 		f.exec(f.up, "SET DEFAULT ROLE ALL TO $up")
-		f.expect("error [dump_privilege]")
-		f.exec(f.down, "CREATE DATABASE $to", createTarget)
-		f.subtask.Mode = config.ModeIncremental
-		f.expect()
-		f.exec(f.up, "GRANT LOCK TABLES ON $up.* TO r$up")
-		f.subtask.Mode = config.ModeAll
 		f.expect()
 	})
 

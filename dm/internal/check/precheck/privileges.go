@@ -51,11 +51,6 @@ func (u *upstream) checkPrivileges(ctx context.Context) {
 		u.add(failure, itemDumpPrivilege, u.where(), "the account lacks SELECT on "+some(lacking),
 			g.remedy("SELECT", lacking[0])+", and likewise for each database")
 	}
-	if lacking := g.lacking("LOCK TABLES", names); len(lacking) > 0 && !g.allow(server, "RELOAD", "FLUSH_TABLES") {
-		u.add(failure, itemDumpPrivilege, u.where(),
-			"the full copy locks briefly to take its snapshot, and the account has neither RELOAD nor LOCK TABLES on "+some(lacking),
-			g.remedy("RELOAD", server)+"; on a managed server, "+g.remedy("LOCK TABLES", server))
-	}
 }
 
 func (c *check) checkTargetPrivileges(ctx context.Context, targets []schema.Name) {

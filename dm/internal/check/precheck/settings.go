@@ -174,13 +174,12 @@ func (u *upstream) checkStart(ctx context.Context) {
 		}
 		return
 	}
-	const recopy = "copy the data again with `task-mode: all` and `start-task --remove-meta`"
 	switch {
 	case u.checkpoint != nil:
 		// Only a warning: the worker may know a later position, and has the last word.
 		if problem := u.unavailable(ctx, *u.checkpoint, files); problem != "" {
 			u.add(warning, itemMetaPosition, u.where(), "the stored checkpoint cannot be resumed: "+problem,
-				"restore the binlog files, or "+recopy)
+				"restore the binlog files, or start the task and run `dmctl resync`")
 		}
 	case u.subtask.Mode != config.ModeIncremental:
 	case u.options.StartTime != "":
@@ -188,7 +187,7 @@ func (u *upstream) checkStart(ctx context.Context) {
 	case u.subtask.Meta != nil:
 		if problem := u.unavailable(ctx, *u.subtask.Meta, files); problem != "" {
 			u.add(failure, itemMetaPosition, u.where(), "the task's meta cannot be read from: "+problem,
-				"give meta a position that the server still has, or "+recopy)
+				"give meta a position that the server still has, or use `task-mode: all`")
 		}
 	}
 }

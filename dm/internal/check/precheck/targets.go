@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/db/shards"
+	"github.com/shardmerge/dm/dm/internal/sql/extract"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
@@ -50,7 +51,8 @@ func (c *check) checkTargets(ctx context.Context) {
 		}
 		m.actual = definitions[i].Table
 		m.checkShards()
-		m.checkAutoIncrement()
+		m.checkAutoIncrement(ctx)
+		m.checkExtracted()
 		switch {
 		case m.actual != nil:
 			m.checkFit()
@@ -66,8 +68,8 @@ func (c *check) checkTargets(ctx context.Context) {
 			"create it as the shards were at the start position, or use `task-mode: all`")
 	}
 	if len(occupied) > 0 {
-		c.add(warning, itemTableEmpty, "target", "there are rows in "+some(occupied)+" already; the full copy adds to them, and stops at a key that is taken",
-			"empty the table first if its rows come from an earlier copy")
+		c.add(warning, itemTableEmpty, "target", "there are rows in "+some(occupied)+" already; the full copy keeps them, and stops if one differs from a shard's row with its key",
+			"none is needed for rows of others; `dmctl resync` brings those of an earlier copy up to date")
 	}
 }
 
@@ -189,7 +191,8 @@ func keysLacking(a, b *schema.Table) []string {
 // checkFit compares the shards with the table that the target has.
 func (m *merge) checkFit() {
 	for _, variant := range m.variants {
-		fit := shards.Widen(m.actual, variant[0].Table)
+		filled, _ := extract.With(variant[0].Table, m.actual, variant[0].from.rules.Extracted(variant[0].Name))
+		fit := shards.Widen(m.actual, filled)
 		problem := "it cannot take every row of " + some(variant) + ": "
 		switch {
 		case len(fit.Conflicts) > 0:
@@ -200,26 +203,6 @@ func (m *merge) checkFit() {
 		default:
 			m.add(warning, itemTableSchema, m.where(), problem+some(fit.Changes),
 				"none is needed if the DDL that made the difference is still to be replicated; otherwise alter the target")
-		}
-	}
-}
-
-// checkAutoIncrement warns where several counters feed one key of the target.
-func (m *merge) checkAutoIncrement() {
-	if len(m.shards) < 2 || len(m.variants) == 0 {
-		return
-	}
-	upstream, target := m.variants[0][0].Table, m.actual
-	if target == nil {
-		target = upstream
-	}
-	for _, key := range target.Keys() {
-		if i := upstream.Column(key.Parts[0].Column); len(key.Parts) == 1 && i >= 0 && upstream.Columns[i].AutoIncrement {
-			m.add(warning, itemAutoIncrement, m.where(),
-				fmt.Sprintf("each of its %d shards numbers the key %s by itself, and a number that two of them use stops the second",
-					len(m.shards), schema.Quote(key.Parts[0].Column)),
-				"keep the shards' numbers apart, or create the target with a key that includes the sharding column")
-			return
 		}
 	}
 }

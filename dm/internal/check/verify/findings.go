@@ -56,7 +56,7 @@ func (c *comparison) report(id uint64, g *compare.Group) {
 		origins = []*compare.Table{missing[0].Table}
 	}
 	for _, shard := range origins {
-		if excuse := c.sourceOf(shard).lag.excuse(shard); excuse != "" {
+		if excuse := c.sourceOf(shard).lag.excuse(shard, c.Comparison.Target.Name); excuse != "" {
 			line += "; it may only be waiting, since " + excuse
 			break
 		}
@@ -74,7 +74,10 @@ func times(versions []compare.Version) string {
 }
 
 func (f *findings) verdict(name schema.Name) *pb.TableVerdict {
-	verdict := &pb.TableVerdict{Target: name.String(), Rows: f.rows, Differences: f.lines, Equal: len(f.keys) == 0 && !f.noTable}
+	verdict := &pb.TableVerdict{
+		Target: name.String(), Rows: f.rows, Differences: f.lines, Equal: len(f.keys) == 0 && !f.noTable,
+		Missing: int64(f.missing), Changed: int64(f.changed), Extra: int64(f.extra),
+	}
 	note := func(applies bool, format string, args ...any) {
 		if applies {
 			verdict.Differences = append(verdict.Differences, fmt.Sprintf(format, args...))

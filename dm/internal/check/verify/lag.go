@@ -13,6 +13,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/source/snapshot"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -23,6 +24,7 @@ type lag struct {
 	// halted says why the worker applies nothing, so that waiting is futile.
 	halted string
 	sync   *pb.SyncStatus
+	copies []*pb.TableCopy
 	// stalledAt is a position at which it has been waited for in vain.
 	stalledAt *string
 }
@@ -30,13 +32,15 @@ type lag struct {
 func (l *lag) stalled() bool { return l.stalledAt != nil && *l.stalledAt == l.sync.GetSyncerBinlog() }
 
 // excuse says why a shard's rows may lag however long one waits, if they may.
-func (l *lag) excuse(shard *compare.Table) string {
+func (l *lag) excuse(shard *compare.Table, target schema.Name) string {
 	source := shard.Source
 	switch {
 	case slices.ContainsFunc(l.sync.GetHeldShards(), func(held *pb.HeldShard) bool {
 		return held.Database == shard.Name.Schema && held.Table == shard.Name.Table
 	}):
 		return "shard " + shard.String() + " is held"
+	case slices.ContainsFunc(l.copies, func(c *pb.TableCopy) bool { return c.State != "finished" && c.Target == target.String() }):
+		return "source " + source + " is copying the table"
 	case l.halted != "":
 		return "source " + source + " " + l.halted
 	case l.stalled():
@@ -50,7 +54,7 @@ func (r *run) observe(ctx context.Context, u *upstream) error {
 	asking, cancel := context.WithTimeout(ctx, r.stall)
 	defer cancel()
 	status, err := r.Status(asking, u.subtask.SourceID)
-	u.lag.sync, u.lag.halted = status.GetSync(), ""
+	u.lag.sync, u.lag.copies, u.lag.halted = status.GetSync(), status.GetCopies(), ""
 	switch stage := status.GetStage(); {
 	case err != nil:
 		u.lag.halted = "has no worker that answers (" + dmerr.From(err).Message + ")"

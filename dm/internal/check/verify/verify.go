@@ -32,6 +32,8 @@ type Options struct {
 	// Only, unless empty, limits the run to the tables that these sources feed. Each is still
 	// compared with all its shards.
 	Only []string
+	// Target, unless zero, limits it to one table.
+	Target schema.Name
 	// ColumnMaps holds, by source and shard, the columns that do not go by name: lower-case shard
 	// column to target column, or to "" if its values are discarded.
 	ColumnMaps map[string]map[schema.Name]map[string]string
@@ -126,16 +128,10 @@ func (r *run) compareAll(ctx context.Context) (*pb.VerifyTaskResponse, error) {
 		return nil, err
 	}
 	defer r.target.Close()
-	defer func() {
-		for _, u := range r.sources {
-			_ = u.db.Close()
-		}
-	}()
-	byTarget := map[schema.Name][]*compare.Table{}
-	for _, subtask := range r.Subtasks {
-		if err := r.open(ctx, subtask, byTarget); err != nil {
-			return nil, err
-		}
+	defer r.closeSources()
+	byTarget, err := r.openSources(ctx)
+	if err != nil {
+		return nil, err
 	}
 
 	maps.DeleteFunc(byTarget, func(_ schema.Name, members []*compare.Table) bool {
@@ -178,6 +174,38 @@ func (r *run) compareAll(ctx context.Context) (*pb.VerifyTaskResponse, error) {
 	return last, nil
 }
 
+// Feeding returns the sources that have shards of the options' Target, or an error if none has.
+func Feeding(ctx context.Context, options Options) (sources []string, err error) {
+	r := &run{Options: options}
+	defer r.closeSources()
+	byTarget, err := r.openSources(ctx)
+	for _, shard := range byTarget[options.Target] {
+		sources = append(sources, shard.Source)
+	}
+	if err == nil && len(sources) == 0 {
+		err = dmerr.BadRequest.New("task %q sends no table to %s", options.Subtasks[0].Name, options.Target).
+			Fix("Name a table of the target, spelled as the task's routes do, and not an upstream one.")
+	}
+	return slices.Compact(sources), err
+}
+
+// openSources returns all shards, by target.
+func (r *run) openSources(ctx context.Context) (map[schema.Name][]*compare.Table, error) {
+	byTarget := map[schema.Name][]*compare.Table{}
+	for _, subtask := range r.Subtasks {
+		if err := r.open(ctx, subtask, byTarget); err != nil {
+			return nil, err
+		}
+	}
+	return byTarget, nil
+}
+
+func (r *run) closeSources() {
+	for _, u := range r.sources {
+		_ = u.db.Close()
+	}
+}
+
 // open connects to a source and adds its shards.
 func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[schema.Name][]*compare.Table) error {
 	source := r.Sources[subtask.SourceID]
@@ -199,6 +227,7 @@ func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[sc
 	if err != nil {
 		return dbconn.Explain(dmerr.Upstream, source.From, err)
 	}
+	wanted = slices.DeleteFunc(wanted, func(s shards.Shard) bool { return r.Target != (schema.Name{}) && s.Target != r.Target })
 	definitions, errs := r.catalog.ReadAll(ctx, db, shards.Names(wanted))
 	for i, s := range wanted {
 		if errs[i] != nil {
@@ -207,7 +236,7 @@ func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[sc
 		if definitions[i].Table != nil {
 			byTarget[s.Target] = append(byTarget[s.Target], &compare.Table{
 				Source: subtask.SourceID, Name: s.Name, Definition: definitions[i].Table,
-				Columns: r.ColumnMaps[subtask.SourceID][s.Name], Read: compare.Live(db),
+				Columns: r.ColumnMaps[subtask.SourceID][s.Name], Constants: rules.Extracted(s.Name), Read: compare.Live(db),
 			})
 		}
 	}

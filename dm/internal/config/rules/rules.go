@@ -19,6 +19,7 @@ type Rules struct {
 	list          *filter.Filter
 	router        *regexprrouter.RouteTable
 	routes        []route
+	origins       origins
 	filters       eventFilters
 	shadow, trash []*regexp.Regexp
 }
@@ -38,6 +39,9 @@ func New(subtask *config.Subtask, source *config.Source) (*Rules, error) {
 		return nil, err
 	}
 	if r.routes, err = compileRoutes(r.caseSensitive, subtask.RouteRules); err != nil {
+		return nil, err
+	}
+	if r.origins, err = compileOrigins(r.caseSensitive, subtask); err != nil {
 		return nil, err
 	}
 	if r.filters, err = compileFilters(r.caseSensitive, subtask.FilterRules, source.Filters); err != nil {

@@ -68,7 +68,9 @@ func (c *Comparison) lineUp() {
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(t.Constants)) {
-			t.set(place(name, shards.Text), operand{constant: new(t.Constants[name])})
+			if t.Definition.Column(name) < 0 {
+				t.set(place(name, shards.Text), operand{constant: new(t.Constants[name])})
+			}
 		}
 	}
 	for _, t := range c.Tables() {

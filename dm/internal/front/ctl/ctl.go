@@ -46,7 +46,7 @@ func (a *app) root() *cobra.Command {
 	root := group("dmctl", "Control a DM cluster",
 		a.operateSource(), a.checkTask(), a.startTask(), a.pauseTask(), a.resumeTask(), a.stopTask(),
 		a.updateTask(), a.waitTask(),
-		a.queryStatus(), a.verifyTask(), a.shardDDLLock(), a.binlog(), a.binlogSchema(),
+		a.queryStatus(), a.verifyTask(), a.resync(), a.shardDDLLock(), a.binlog(), a.binlogSchema(),
 		a.listMember(), a.config(), a.encrypt(),
 		// The old spellings.
 		hidden(a.showLocks("show-ddl-locks")), hidden(a.unlock("unlock-ddl-lock")),

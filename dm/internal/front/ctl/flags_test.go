@@ -17,7 +17,7 @@ var examples = map[string][]string{
 	"check-task":     {"task.yaml"}, "start-task": {"task.yaml"},
 	"update-task": {"task.yaml"}, "wait-task": {"shop"},
 	"pause-task": {"shop"}, "resume-task": {"shop"}, "stop-task": {"shop"},
-	"query-status": {""}, "verify-task": {"shop"},
+	"query-status": {""}, "verify-task": {"shop"}, "resync": {"shop"},
 	"shard-ddl-lock": {""}, "show-ddl-locks": {""}, "shard-ddl-lock unlock": {"L"}, "unlock-ddl-lock": {"L"},
 	"shard-ddl-lock explain": {""}, "shard-ddl-lock history": {""}, "shard-ddl-lock check": {"shop SQL"},
 	"binlog skip": {"shop"}, "binlog revert": {"shop"}, "binlog list": {"shop"},

@@ -113,3 +113,10 @@ func inDirWith(t *testing.T, files map[string]string) {
 		require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
 	}
 }
+
+func (m *scriptedMaster) Resync(request *pb.ResyncRequest, stream pb.Master_ResyncServer) error {
+	m.mu.Lock()
+	m.requests = append(m.requests, request)
+	m.mu.Unlock()
+	return stream.Send(m.script["Resync"].(*pb.ResyncResponse))
+}

@@ -20,6 +20,7 @@ const (
 
 var agreeing = script{
 	"ReviseTask": &pb.ReviseTaskResponse{Result: true}, "WaitTask": &pb.WaitTaskResponse{Result: true},
+	"Resync":     &pb.ResyncResponse{Result: true, Done: true},
 	"VerifyTask": []*pb.VerifyTaskResponse{{Result: true, Done: true}},
 	"StartTask":  &pb.StartTaskResponse{Result: true}, "CheckTask": &pb.CheckTaskResponse{Result: true},
 	"OperateTask": &pb.OperateTaskResponse{Result: true}, "QueryStatus": &pb.QueryStatusListResponse{Result: true},

@@ -41,9 +41,24 @@ type Verified struct {
 	Positions map[schema.Name]string
 }
 
-func (Repair) order()    {}
-func (SetSchema) order() {}
-func (Verified) order()  {}
+// Checkpoint changes nothing, and so only has the state saved.
+type Checkpoint struct{}
+
+// Resync has the shards of a target, or with a zero name of all targets, compared and mended.
+type Resync struct {
+	Target      schema.Name
+	DeleteExtra bool
+	// Lacking is set if another copy asks, and not an operator.
+	Lacking bool
+	// OldestFile is the number of the first binlog file that the source still has.
+	OldestFile uint32
+}
+
+func (Checkpoint) order() {}
+func (Resync) order()     {}
+func (Repair) order()     {}
+func (SetSchema) order()  {}
+func (Verified) order()   {}
 
 type commands struct{ f *Flow }
 
@@ -54,6 +69,8 @@ func (c commands) obey(command Command) {
 		reply.Text, reply.Err = c.repair(order)
 	case SetSchema:
 		reply.Err, flush = c.setSchema(order), !order.Unflushed
+	case Resync:
+		c.f.copies.resync(order)
 	case Verified:
 		c.verified(order)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/cluster/shardwire"
+	"github.com/shardmerge/dm/dm/internal/sql/extract"
 	"github.com/shardmerge/dm/dm/internal/sql/merge"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/journal"
@@ -61,7 +62,7 @@ func (t turn) create(model *shard) error {
 		return err
 	}
 	var leftover Found
-	if s.Leftover {
+	if s.Leftover || !s.merged && f.saver.source.Pure(s.target) {
 		if leftover, err = f.facts.look(Look{Subject: TargetRows, Name: s.target}); err != nil {
 			return err
 		}
@@ -72,9 +73,13 @@ func (t turn) create(model *shard) error {
 	if err := t.enter(table, text); err != nil {
 		return err
 	}
-	if s.Leftover = false; leftover.Exists {
+	if leftover.Exists {
+		f.stray(s.target)
+	}
+	if leftover.Exists && s.Leftover {
 		t.diverge("it was created anew, and " + s.target.String() + " has rows from before")
 	}
+	s.Leftover = false
 	return nil
 }
 
@@ -126,6 +131,9 @@ func (t turn) enter(table *schema.Table, text string) error {
 		f.shards.follow(s, twin, t.st.stop())
 		return errStopped
 	}
+	if keyed := extract.Keyed(table, f.Rules.Extracted(s.name)); keyed != table && text != "" {
+		text = keyed.CreateSQL(s.target)
+	}
 	actual, err := f.facts.target(s.target)
 	if err == nil && (actual == nil || !s.merged) {
 		// Another source, or another spelling of the name, may have made or dropped it since.
@@ -165,8 +173,8 @@ func (t turn) earlierTwin() *shard {
 		return nil
 	}
 	var twin *shard
-	for _, shards := range []set{t.f.shards.stopped, t.f.shards.behind} {
-		for other := range shards {
+	for _, some := range []set{t.f.shards.stopped, t.f.shards.behind} {
+		for other := range some {
 			if other.Table != nil && t.f.sameOnTarget(other.target, t.s.target) && other.stateName() != Blocked &&
 				t.f.shards.cursorOf(other).Next.Before(t.st.cursor.Next) && other != t.s && (twin == nil || byName(other, twin) < 0) {
 				twin = other
@@ -205,6 +213,7 @@ func (t turn) adopt() error {
 	if err := t.enter(found.Table, found.Table.CreateSQL(t.s.target)); err != nil {
 		return err
 	}
+	t.f.copies.arrive(t.s)
 	t.note(Info, "took up a table whose CREATE precedes the start position", "")
 	return nil
 }

@@ -38,6 +38,7 @@ func (t turn) destroy(step string, statements ...journal.Statement) (bool, error
 	}
 	if shared {
 		t.note(Info, "a shard's rows stay in the merged table", "despite "+step)
+		t.f.stray(t.s.target)
 		t.s.Shared = t.s.Shared || !t.s.merged
 		return false, nil
 	}
@@ -59,6 +60,7 @@ func (t turn) move(to schema.Name) (bool, error) {
 
 func (t turn) truncate() error {
 	if t.f.filtered(t.s.name, t.st) {
+		t.f.stray(t.s.target)
 		return nil
 	}
 	emptied, err := t.empty("TRUNCATE TABLE")
@@ -94,6 +96,7 @@ func (t turn) drop(passOn bool) error {
 		if err := t.leaveRows(); err != nil {
 			return err
 		}
+		t.f.stray(s.target)
 	case certain:
 		if _, err := t.empty("DROP TABLE"); err != nil {
 			return err

@@ -118,7 +118,7 @@ func (d dispatch) concerned(name schema.Name) *shard {
 }
 
 func (d dispatch) sees(s *shard, p place) bool {
-	return d.f.shards.sees(d.o.reader, s, p.cursor.Next) && !s.appliedByStock(&d.o.Event)
+	return d.f.shards.sees(d.o.reader, s, p.cursor.Next) && !s.isPast(&d.o.Event)
 }
 
 // turn lets a shard act on a statement, if it has reached it.
@@ -143,6 +143,10 @@ func (d dispatch) reach(s *shard, st statement) (bool, error) {
 		// The DDL may be what a held shard waits for, and the rows before it have to go first.
 		s.until = st.cursor.Next
 		d.f.shards.release(s)
+		return false, nil
+	}
+	if s.gated(st.cursor.Next) {
+		d.f.shards.awaitCopy(s, st.place)
 		return false, nil
 	}
 	err := d.f.rounds.settle(s)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/cluster/shardwire"
+	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
@@ -99,6 +100,19 @@ type Cancel struct{ Job int }
 // Forget drops journal entries that the checkpoint is past.
 type Forget struct{ IDs []string }
 
+// OpenCopy takes the snapshot for a job on a target that has none. RunCopy or CloseCopy follows its success.
+type OpenCopy struct{ copier.Order }
+
+// RunCopy does the job, for those of its shards that stand at the snapshot.
+type RunCopy struct{ copier.Order }
+
+// CloseCopy gives the job up.
+type CloseCopy struct{ Target schema.Name }
+
+// Rejoin asks for the Flow to be stopped, and for another in which some shards go on from the
+// present, since the binlog that they need is lost.
+type Rejoin struct{ Shards []schema.Name }
+
 // Level is how much a Note matters.
 type Level uint8
 
@@ -128,6 +142,10 @@ type Reply struct {
 // Done is the last effect after Stop.
 type Done struct{}
 
+func (OpenCopy) effect()  {}
+func (RunCopy) effect()   {}
+func (CloseCopy) effect() {}
+func (Rejoin) effect()    {}
 func (Open) effect()      {}
 func (CloseLane) effect() {}
 func (Write) effect()     {}

@@ -90,6 +90,7 @@ type Flow struct {
 	saver  *saver
 	asker  *asker
 	report *reporter
+	copies *copies
 
 	// current is the event at hand. aside points to it while it waits, and no other is read meanwhile.
 	current occasion
@@ -105,6 +106,7 @@ func New(settings Settings, start Start, now time.Time) *Flow {
 	f.saver = newSaver(f.out, f.shards, f.rounds, start)
 	f.asker = newAsker(f.out, f.shards, f.facts, f.saver)
 	f.report = &reporter{shards: f.shards, rounds: f.rounds}
+	f.copies = newCopies(f)
 	return f
 }
 
@@ -130,6 +132,14 @@ func (f *Flow) Step(input Input) []Effect {
 		f.rounds.land(in)
 	case Saved:
 		f.saver.saved()
+		f.copies.tend()
+	case CopyOpened:
+		f.copies.opened(in)
+		f.copies.tend()
+	case CopyStepped:
+		f.copies.stepped(in.Target, in.Step)
+	case CopyEnded:
+		f.copies.ended(in)
 	case Found:
 		f.facts.found(in)
 	case Answer:
@@ -159,7 +169,9 @@ func (f *Flow) Reads() (head, lane bool) {
 
 // Progress returns what the status shows.
 func (f *Flow) Progress() Progress {
+	copies := f.copies.progress()
 	progress := f.report.progress()
+	progress.Copies = copies
 	progress.Enrolling = f.phase == enrolling
 	return progress
 }
@@ -192,6 +204,7 @@ func (f *Flow) tick(now time.Time) {
 		return
 	}
 	f.asker.losePatience(false)
+	f.copies.tend()
 	f.rounds.launch()
 	if f.aside == nil {
 		f.saver.requestIfDue()

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/cluster/shardwire"
+	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
@@ -82,16 +83,39 @@ type Executed struct {
 	Refused error
 }
 
-func (Begin) input()    {}
-func (Stop) input()     {}
-func (Tick) input()     {}
-func (Idle) input()     {}
-func (*Event) input()   {}
-func (LaneLost) input() {}
-func (Enrolled) input() {}
-func (Landed) input()   {}
-func (Saved) input()    {}
-func (Found) input()    {}
-func (Answer) input()   {}
-func (Executed) input() {}
-func (Command) input()  {}
+// CopyOpened is the outcome of OpenCopy. Without an error, the job's snapshot has all changes before Low.
+type CopyOpened struct {
+	Target schema.Name
+	Low    binlog.Point
+	Err    error
+}
+
+// CopyStepped reports the progress of a RunCopy.
+type CopyStepped struct {
+	Target schema.Name
+	copier.Step
+}
+
+// CopyEnded is the outcome of RunCopy. None of the job's rows is on its way any more.
+type CopyEnded struct {
+	Target schema.Name
+	copier.Outcome
+	Err error
+}
+
+func (CopyOpened) input()  {}
+func (CopyStepped) input() {}
+func (CopyEnded) input()   {}
+func (Begin) input()       {}
+func (Stop) input()        {}
+func (Tick) input()        {}
+func (Idle) input()        {}
+func (*Event) input()      {}
+func (LaneLost) input()    {}
+func (Enrolled) input()    {}
+func (Landed) input()      {}
+func (Saved) input()       {}
+func (Found) input()       {}
+func (Answer) input()      {}
+func (Executed) input()    {}
+func (Command) input()     {}

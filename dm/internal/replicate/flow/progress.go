@@ -28,12 +28,15 @@ type Progress struct {
 	// Warnings names the latest statements that belong to no table and were passed over.
 	Warnings []string
 	Troubles
+	Copies Copies
 }
 
 // Troubles sums up the shards that need telling of. A rollout changes them at every tick, so the
 // thousands that a lock may hold, which the master describes, are only counted.
 type Troubles struct {
 	Stopped int
+	// Copying counts those of them that only wait for their copy.
+	Copying int
 	// First is the stopped shard that pins the binlog.
 	First Stopped
 	// Since is when the longest-stopped shard stopped.
@@ -83,7 +86,7 @@ type Vacated struct {
 
 // Settled reports whether nothing is known to keep the target from being as the source was at Applied.
 func (p *Progress) Settled() bool {
-	return p.Stopped+len(p.Diverged)+len(p.Vacated) == 0 && !p.Enrolling
+	return p.Stopped+p.Copies.Unfinished+len(p.Diverged)+len(p.Vacated) == 0 && !p.Enrolling
 }
 
 type reporter struct {
@@ -139,7 +142,7 @@ func older(a, b uint32) uint32 {
 
 func (r *reporter) describe() Troubles {
 	t := r.shards
-	all := Troubles{Stopped: len(t.stopped)}
+	all := Troubles{Stopped: len(t.stopped), Copying: t.census[Copying]}
 	var first, held *shard
 	var listed, marked []*shard
 	for s := range t.stopped {

@@ -34,13 +34,39 @@ func (r renaming) rename() error {
 	case errors.Is(err, errWait):
 		return err
 	}
-	return r.arrival("whose rows were not replicated")
+	if !r.f.copiesTables() {
+		return r.arrival("whose rows were not replicated")
+	}
+	return r.moveIn()
+}
+
+// moveIn takes up a table from outside the task, whose rows are then copied.
+func (r renaming) moveIn() error {
+	f, to := r.f, turn{r.f, r.to, r.st}
+	after := r.st.cursor
+	after.Next.Row++
+	found, err := f.facts.look(Look{Subject: SourceTable, Name: r.to.name, At: after})
+	if isWait(err) {
+		return err
+	}
+	if found.Table == nil {
+		return dmerr.SchemaMismatch.Wrap(err, "%s takes over %s, and how that table was defined cannot be told any more", r.to.name, r.st.Table).
+			Fix("Put its CREATE TABLE, under the new name, in this statement's place with `binlog replace`, and run `dmctl resync`.")
+	}
+	if err := to.endVacancy(); err != nil {
+		return err
+	}
+	if err := to.enter(found.Table, found.Table.CreateSQL(r.to.target)); err != nil {
+		return err
+	}
+	f.copies.arrive(r.to)
+	return nil
 }
 
 // arrival is the error for a table that a rename brings in with rows that its target has not got.
 func (r renaming) arrival(rows string) error {
 	return dmerr.Unsupported.New("%s takes over %s, %s, so %s lacks them", r.to.name, r.st.Table, rows, r.to.target).
-		Fix("Copy the rows as they were at the rename into %s, and go on with `binlog skip`.", r.to.target)
+		Fix("Go on with `binlog skip`, and have %s filled by `dmctl resync`.", r.to.target)
 }
 
 // makesWay reports whether a later part of a statement gives a shard's name to a table that can only be a copy of it.
@@ -75,8 +101,11 @@ func (r renaming) moveOut() error {
 	case target == r.from.target:
 		vacates = false
 	case f.filtered(r.from.name, st):
-	case r.to != nil && r.to.merged:
+	case r.to != nil && r.to.merged && !f.copiesTables():
 		return r.arrival("whose rows are in " + r.from.target.String())
+	case r.to != nil && r.to.merged:
+		f.stray(r.from.target)
+		diverges = "it took over " + r.from.name.String() + ", whose rows stay in " + r.from.target.String()
 	case swapped || vacates:
 		diverges = "it took over " + r.from.name.String() + ", whose rows stay in " + r.from.target.String()
 	default:
@@ -94,6 +123,7 @@ func (r renaming) moveOut() error {
 			return err
 		}
 		r.to.Diverged = carried
+		f.copies.inherit(r.from, r.to, st.cursor.Next)
 		to.diverge(diverges)
 	}
 	switch {

@@ -7,6 +7,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/config/rowfilter"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/extract"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
@@ -14,10 +15,11 @@ import (
 
 // writer is what the rows of one schema of a shard need on their way to one schema of the target.
 type writer struct {
-	plan    *apply.Plan
-	actual  *schema.Table
-	filter  *rowfilter.Filter
-	ignores [3]bool
+	plan      *apply.Plan
+	actual    *schema.Table
+	filter    *rowfilter.Filter
+	ignores   [3]bool
+	constants extract.Constants
 }
 
 func (f *Flow) onRows(o *occasion) error {
@@ -29,7 +31,7 @@ func (f *Flow) onRows(o *occasion) error {
 	// A shard may have stopped at a row within the event.
 	last := o.Point
 	last.Row = ^uint32(0)
-	if s == nil || s.stop() != nil || !t.sees(o.reader, s, last) || s.appliedByStock(&o.Event) {
+	if s == nil || s.stop() != nil || !t.sees(o.reader, s, last) || s.isPast(&o.Event) {
 		return nil
 	}
 	o.worked = true
@@ -37,6 +39,17 @@ func (f *Flow) onRows(o *occasion) error {
 	r := rowEvent{f: f, o: o, s: s}
 	if scan := s.scan(); scan != nil && o.Point.Before(scan.from.Next) {
 		r.row = scan.from.Next.Row
+	}
+	if s.gated(o.Point) {
+		t.awaitCopy(s, placeOf(&o.Event, r.row))
+		return nil
+	}
+	if s.Copy != nil && s.Copy.Skip {
+		if o.Rows.Kind != binlog.Insert && !s.Copy.Blank && !s.Copy.Gap {
+			s.Copy.Gap = true
+			t.touch(s)
+		}
+		return nil
 	}
 	if t.frozen() && !o.Point.Before(s.until) {
 		t.pause(s, placeOf(&o.Event, r.row))
@@ -85,8 +98,13 @@ func (r *rowEvent) take() error {
 		return err
 	}
 	safe := f.Subtask.SafeMode || event.Point.Before(f.saver.source.SafeUntil)
+	if s.Copy != nil && s.Copy.Repeats(event.Point) {
+		if safe = true; !s.Copy.Done && !s.Copy.Replayed {
+			s.Copy.Replayed = true
+			f.shards.touch(s)
+		}
+	}
 	from := &origin{shard: s, actual: w.actual, txn: event.Txn, start: event.Start, time: event.Time}
-	f.rounds.pending.bytes += event.Rows.Size()
 	for at := event.Point; int(r.row) < len(changes); r.row++ {
 		if at.Row = r.row; s.has(at) {
 			continue
@@ -96,7 +114,8 @@ func (r *rowEvent) take() error {
 			return err
 		}
 		if !skip {
-			f.rounds.add(apply.Change{Plan: w.plan, At: at, Change: changes[r.row], Safe: safe}, from)
+			f.rounds.pending.bytes += changes[r.row].Size()
+			f.rounds.add(apply.Change{Plan: w.plan, At: at, Change: w.constants.Add(changes[r.row]), Safe: safe}, from)
 		}
 	}
 	return nil
@@ -128,7 +147,8 @@ func (r *rowEvent) writer() (*writer, error) {
 	if err != nil || s.writer != nil && s.writer.actual == actual {
 		return s.writer, err
 	}
-	w := &writer{actual: actual, plan: apply.NewPlan(apply.Table{Shard: s.name, Target: s.target, Source: s.Table, Actual: actual, Columns: s.columns})}
+	filled, constants := extract.With(s.Table, actual, f.Rules.Extracted(s.name))
+	w := &writer{actual: actual, constants: constants, plan: apply.NewPlan(apply.Table{Shard: s.name, Target: s.target, Source: filled, Actual: actual, Columns: s.columns})}
 	if w.filter, err = rowfilter.New(f.Subtask, s.name, s.Table); err != nil {
 		return nil, err
 	}

@@ -31,6 +31,8 @@ type shard struct {
 	slow bool
 	// until is the statement up to which the shard flows although strict mode has paused the task.
 	until binlog.Point
+	// gate is set while a copy's job has the shard, to the first point that the target must not get.
+	gate *binlog.Point
 
 	// unsaved is set from a DDL until the next checkpoint, and newborn if that DDL created the shard.
 	unsaved, newborn bool
@@ -81,7 +83,12 @@ func (s *shard) blank() bool {
 	return !s.known() && len(s.Applied)+len(s.Ghosts) == 0 && s.Vacated == nil && !s.Shared && !s.Leftover
 }
 
-func (s *shard) appliedByStock(event *binlog.Event) bool {
+// isPast reports whether the shard has no use for an event: a stock worker has applied it, or it
+// is older than the shard's schema.
+func (s *shard) isPast(event *binlog.Event) bool {
+	if s.Copy != nil && event.Point.Before(s.Copy.From) {
+		return true
+	}
 	end := binlog.Point{Era: event.Point.Era, File: event.Point.File, Txn: event.End}
 	return s.StockEnd != binlog.Point{} && !s.StockEnd.Before(end)
 }
@@ -101,6 +108,8 @@ func (s *shard) remember(key questionKey, v verdict) {
 	}
 	s.verdicts[key] = v
 }
+
+func (s *shard) gated(at binlog.Point) bool { return s.gate != nil && !at.Before(*s.gate) }
 
 func byName(a, b *shard) int {
 	return cmp.Or(cmp.Compare(a.name.Schema, b.name.Schema), cmp.Compare(a.name.Table, b.name.Table))

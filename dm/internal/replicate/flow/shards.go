@@ -205,6 +205,11 @@ func (t *shardSet) pause(s *shard, at place) {
 	s.Stopped.Position = ""
 }
 
+func (t *shardSet) awaitCopy(s *shard, at place) {
+	t.halt(s, &copying{stop{place: at}})
+	s.Stopped.Position = ""
+}
+
 // thaw releases the paused shards once none is held.
 func (t *shardSet) thaw() {
 	if !t.settings.Subtask.StrictOptimistic || t.census[Paused] == 0 || t.frozen() {

@@ -19,6 +19,8 @@ const (
 	Following State = "following"
 	// Paused waits, in strict mode, until no shard is held.
 	Paused State = "paused"
+	// Copying waits while a job reads the shard's snapshot into the target.
+	Copying State = "copying"
 	// Blocked waits for the operator.
 	Blocked State = "blocked"
 )
@@ -91,6 +93,11 @@ type paused struct {
 }
 
 func (*paused) name() State { return Paused }
+
+type copying struct{ stop }
+
+func (*copying) name() State     { return Copying }
+func (*copying) scanning() *scan { return nil }
 
 type blocked struct {
 	stop

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
@@ -56,6 +58,7 @@ func (t turn) pass(table *schema.Table) {
 	delete(s.Likes, t.st.at)
 	v.spent, v.unsaved, v.unsavedDDL = append(v.spent, s.journaled...), append(v.unsaved, s), true
 	s.writer, s.verdicts, s.journaled, s.unsaved = nil, nil, nil, true
+	t.f.copies.passed(s, t.st.cursor.Next)
 	t.f.report.statements++
 	t.f.shards.amend(s)
 }
@@ -130,6 +133,8 @@ func (t turn) alter(alters ...ddl.Statement) error {
 	return nil
 }
 
+var dropsRows = regexp.MustCompile(`(?i)\b(DROP|TRUNCATE|EXCHANGE) PARTITION\b`)
+
 // passOnUnmodelled runs storage, partition and constraint clauses on the target, unless it is merged:
 // there they are the one shard's own affair, but for the room that its rows need.
 func (t turn) passOnUnmodelled(step string, texts []string) error {
@@ -141,6 +146,9 @@ func (t turn) passOnUnmodelled(step string, texts []string) error {
 	case err != nil:
 		return err
 	case shared:
+		if slices.ContainsFunc(texts, dropsRows.MatchString) {
+			t.f.stray(t.s.target)
+		}
 		t.note(Info, "not passing on a shard's own storage, partition or constraint DDL", strings.Join(texts, "; "))
 		return t.extendPartitions(step, texts...)
 	}

@@ -1,16 +1,15 @@
-// Package subtask runs one task on one source: the full copy, if the task has one, and then the binlog.
+// Package subtask runs one task on one source: the binlog with its copies, or a copy alone.
 package subtask
 
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/config/rules"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
-	"github.com/shardmerge/dm/dm/internal/replicate/fullcopy"
+	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/replicate/syncer"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
@@ -20,8 +19,8 @@ import (
 type subtask struct {
 	env    unit.Env
 	syncer *syncer.Syncer
-	// copy is set from the start of a full copy until the binlog takes over.
-	copy atomic.Pointer[fullcopy.Copy]
+	// full is used in task-mode full.
+	full copier.Full
 	// upstream is a pool for the status, which must work while the subtask is paused.
 	upstream *binlog.Source
 }
@@ -39,7 +38,7 @@ func New(env unit.Env) unit.Unit {
 func (s *subtask) openUpstream() (binlog.Source, error) {
 	source := s.env.Source
 	db, err := dbconn.Upstream(source.From)
-	return binlog.Source{DB: db, Config: source.From, Flavor: source.Flavor, GTID: source.EnableGTID, Logger: s.env.Logger}, err
+	return binlog.Source{DB: db, Config: source.From, Flavor: source.Flavor, GTID: source.EnableGTID, ServerID: source.ServerID, Logger: s.env.Logger}, err
 }
 
 // withLinks connects for the length of some work.
@@ -68,37 +67,16 @@ func (s *subtask) Run(ctx context.Context) error {
 			return dbconn.Explain(dmerr.Upstream, s.env.Source.From, err)
 		}
 		s.env.Connected()
-		copied, err := s.copyOnce(ctx, links)
-		if err != nil || s.env.Subtask.Mode == config.ModeFull {
-			return err
+		if s.env.Subtask.Mode == config.ModeFull {
+			return s.full.Run(ctx, syncer.NewCopier(s.env, links))
 		}
-		s.copy.Store(nil)
-		return s.syncer.Run(ctx, links, copied)
+		return s.syncer.Run(ctx, links)
 	})
-}
-
-// copyOnce runs the full copy, unless the task has none, is past it, or is told where to start.
-func (s *subtask) copyOnce(ctx context.Context, links syncer.Links) (*fullcopy.Result, error) {
-	switch s.env.Subtask.Mode {
-	case config.ModeIncremental:
-		return nil, nil
-	case config.ModeAll:
-		if started, err := s.syncer.Started(ctx, links.Target); err != nil || started || s.env.StartTime != "" {
-			return nil, err
-		}
-	default:
-	}
-	copying := fullcopy.New(fullcopy.Options{
-		Subtask: s.env.Subtask, Source: s.env.Source, Rules: links.Rules, Upstream: links.Upstream, Target: links.Target,
-		Owner: s.env.Store.Check, Logger: s.env.Logger,
-	})
-	s.copy.Store(copying)
-	return copying.Run(ctx)
 }
 
 func (s *subtask) Status(ctx context.Context) *pb.SubTaskStatus {
-	if copying := s.copy.Load(); copying != nil {
-		return copying.Status()
+	if s.env.Subtask.Mode == config.ModeFull {
+		return s.full.Status()
 	}
 	return s.syncer.Status(ctx, s.upstream)
 }

@@ -39,6 +39,14 @@ func (r *run) step(input flow.Input) {
 			r.ddl.cancel(e.Job)
 		case flow.Forget:
 			r.ddl.forget(e.IDs)
+		case flow.OpenCopy:
+			r.copies.open(e.Order)
+		case flow.RunCopy:
+			r.copies.run(e.Order)
+		case flow.CloseCopy:
+			r.copies.close(e.Target)
+		case flow.Rejoin:
+			r.take(nil, &gap{e.Shards})
 		case flow.Note:
 			note(r.log, e)
 		case flow.Reply:

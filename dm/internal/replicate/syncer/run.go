@@ -36,6 +36,7 @@ type run struct {
 	ddl     *ddlRunner
 	looks   *looker
 	locks   *locks
+	copies  *copyRunner
 	streams [2]stream
 	replies replies
 	// event is the one input that is made again and again.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
-	"github.com/shardmerge/dm/dm/internal/replicate/fullcopy"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
@@ -23,9 +23,10 @@ type starter struct {
 	Links
 	settings *flow.Settings
 	looks    *looker
+	copier   *copier.Copier
 }
 
-func (r starter) resume(ctx context.Context, stored *checkpoint.State, copied *fullcopy.Result) (start flow.Start, err error) {
+func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start flow.Start, err error) {
 	var state *checkpoint.State
 	server, err := r.Upstream.Identity(ctx)
 	if err != nil {
@@ -36,13 +37,14 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State, copied *f
 		return start, err
 	}
 	switch startTime := r.env.StartTime; {
-	case copied != nil && stored == nil:
-		state = afterCopy(copied)
 	case startTime != "" && (stored == nil || stored.Source.Started != startTime):
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.Upstream.AtClock(ctx, startTime) })
 	case stock != nil && stock.Global.File != "" && (stored == nil || stockIsAhead(stock, stored)):
 		start.KeepStock = true
 		state, err = r.takeOver(ctx)
+	case stored == nil && r.copiesTables():
+		r.shown.Store(&progress{preparing: true})
+		state, err = r.copier.Begin(ctx)
 	case stored == nil:
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.metaLocation(ctx) })
 	case stored.Source.Server != server:
@@ -61,22 +63,15 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State, copied *f
 	return start, nil
 }
 
-func afterCopy(copied *fullcopy.Result) *checkpoint.State {
-	state := &checkpoint.State{
-		Source: checkpoint.Source{Head: checkpoint.At(copied.At), Databases: copied.Databases},
-		Shards: map[schema.Name]*checkpoint.Shard{},
-	}
-	for name, table := range copied.Tables {
-		state.Shards[name] = &checkpoint.Shard{Table: table}
-	}
-	return state
-}
-
 func (r starter) metaLocation(ctx context.Context) (binlog.Location, error) {
 	meta := r.env.Subtask.Meta
 	switch {
 	case meta == nil:
-		return r.Upstream.Head(ctx)
+		head, err := r.Upstream.Head(ctx)
+		if err != nil {
+			return head, err
+		}
+		return r.Upstream.Stamp(ctx, head)
 	case meta.BinlogGTID != "" && (r.Upstream.GTID || meta.BinlogName == ""):
 		return r.Upstream.Locate(ctx, meta.BinlogGTID)
 	default:
@@ -202,7 +197,7 @@ func (r starter) takeOver(ctx context.Context) (*checkpoint.State, error) {
 func (r starter) followFailover(ctx context.Context, state *checkpoint.State) error {
 	if !r.Upstream.GTID {
 		return dmerr.Binlog.New("%s is now another server than the one whose binlog positions the checkpoint holds", r.Upstream.Config.Addr()).
-			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or start the task again with --remove-meta.")
+			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or run `dmctl resync`, which goes on from the present.")
 	}
 	cursors, exact := []*checkpoint.Cursor{&state.Source.Head}, true
 	for _, shard := range state.Shards {

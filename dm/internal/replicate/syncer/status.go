@@ -9,6 +9,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
@@ -27,6 +28,8 @@ type progress struct {
 	awaiting string
 	// retrying says why DDL on the target is being tried again.
 	retrying string
+	// preparing is set while a first copy lists its tables and creates them.
+	preparing bool
 }
 
 func (r *run) publish() {
@@ -52,7 +55,7 @@ func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTas
 	if shown.Applied.File != "" {
 		sync.SyncerBinlog, sync.SyncerBinlogGtid, sync.SyncerPosition = shown.Applied.String(), shown.Applied.GTID(), positionOf(shown.Applied)
 	}
-	for _, stop := range shown.Listed {
+	for _, stop := range slices.Concat(shown.Listed, shown.Copies.Refused) {
 		sync.HeldShards = append(sync.HeldShards, s.describe(stop))
 	}
 	for _, table := range shown.Diverged {
@@ -66,6 +69,7 @@ func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTas
 		s.compareWithUpstream(ctx, upstream, shown, sync)
 	}
 	status := &pb.SubTaskStatus{Unit: pb.UnitType_Sync, Status: &pb.SubTaskStatus_Sync{Sync: sync}, Retrying: unit.Text(shown.retrying)}
+	shown.showCopies(status)
 	if shown.Frozen != nil {
 		status.Stage, status.Result = pb.Stage_Paused, unit.Failure(shown.Frozen)
 	}
@@ -115,6 +119,9 @@ func (s *Syncer) describe(stop flow.Stopped) *pb.HeldShard {
 	if stop.State == flow.Blocked {
 		held.Stage, held.WaitingFor, held.Reason = stageBlocked, "the operator's repair", unit.Text(stop.Cause.Error())
 		held.Commands = []string{"dmctl resume-task " + task}
+		if binlogLost(stop.Cause) && !stop.Skippable {
+			held.Commands = []string{s.resyncCommand(schema.Name{})}
+		}
 	}
 	if stop.Skippable {
 		held.Commands = append(held.Commands,
@@ -125,10 +132,14 @@ func (s *Syncer) describe(stop flow.Stopped) *pb.HeldShard {
 }
 
 func (s *Syncer) describeDiverged(table flow.Diverged) *pb.DivergedTable {
+	resync := s.resyncCommand(table.Target)
+	if table.Extra {
+		resync += " --delete-extra"
+	}
 	return &pb.DivergedTable{
 		Source: s.tables.Source, Database: table.Name.Schema, Table: table.Name.Table, Target: table.Target.String(),
 		Reason: unit.Text(table.Reason), Since: table.Since.Format(time.RFC3339), Position: table.Position,
-		Commands: []string{"dmctl verify-task " + optimism.ShellWord(s.tables.Task)},
+		Commands: []string{resync, "dmctl verify-task " + optimism.ShellWord(s.tables.Task)},
 	}
 }
 

@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
-	"github.com/shardmerge/dm/dm/internal/replicate/fullcopy"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 	"github.com/shardmerge/dm/dm/internal/target/journal"
@@ -17,7 +18,7 @@ import (
 const searchPatience = time.Second
 
 // open takes the source over on the target, and makes the Flow that goes on from what is stored there.
-func (r *run) open(copied *fullcopy.Result) (err error) {
+func (r *run) open(lost *gap) (err error) {
 	s := r.syncer
 	var stored *checkpoint.State
 	if r.applier, stored, err = s.claim(r.ctx, r.Links); err != nil {
@@ -39,7 +40,8 @@ func (r *run) open(copied *fullcopy.Result) (err error) {
 	}
 	r.ddl, r.looks = newDDLRunner(r.background, r.Target, j), newLooker(r.Links, s.tables, &r.settings)
 	r.locks = &locks{background: r.background, store: s.env.Store, task: s.tables.Task, source: s.tables.Source}
-	start, err := starter{s, r.Links, &r.settings, r.looks}.resume(r.ctx, stored, copied)
+	r.copies = &copyRunner{background: r.background, copier: NewCopier(s.env, r.Links), env: s.env, waiting: map[schema.Name]chan copier.Order{}}
+	start, err := starter{s, r.Links, &r.settings, r.looks, r.copies.copier}.start(r.ctx, stored, lost)
 	if err == nil {
 		r.flow = flow.New(r.settings, start, time.Now())
 	}
@@ -53,8 +55,12 @@ func (s *Syncer) claim(ctx context.Context, links Links) (*apply.Applier, *check
 	if err := s.tables.Create(ctx, links.Target); err != nil {
 		return nil, nil, err
 	}
+	zone, err := subtask.Location()
+	if err != nil {
+		return nil, nil, err
+	}
 	applier, marks, err := apply.Open(ctx, links.Target, apply.Options{
-		MetaSchema: subtask.MetaSchema, Task: subtask.Name, Source: s.tables.Source,
+		MetaSchema: subtask.MetaSchema, Task: subtask.Name, Source: s.tables.Source, Zone: zone,
 		Writers: subtask.WorkerCount, Batch: subtask.Batch, Owner: s.env.Store.Check, Logger: s.env.Logger,
 		Patience: searchPatience,
 	})

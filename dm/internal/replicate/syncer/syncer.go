@@ -10,7 +10,6 @@ import (
 	"github.com/shardmerge/dm/dm/internal/config/rules"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
-	"github.com/shardmerge/dm/dm/internal/replicate/fullcopy"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
@@ -49,26 +48,29 @@ func New(env unit.Env) *Syncer {
 	return s
 }
 
-// Started reports whether a checkpoint exists, of ours or of a stock worker.
-func (s *Syncer) Started(ctx context.Context, target *dbconn.TargetDB) (bool, error) {
-	stock, err := s.tables.ReadStockPositions(ctx, target)
-	return stock != nil && stock.Global.File != "", err
-}
-
-// Run replicates until ctx ends or it fails, and saves its progress either way. copied is where the
-// full copy left off, if the task has no checkpoint yet.
-func (s *Syncer) Run(ctx context.Context, links Links, copied *fullcopy.Result) error {
+// Run replicates until ctx ends or it fails, and saves its progress either way.
+func (s *Syncer) Run(ctx context.Context, links Links) (err error) {
 	select {
 	case s.turn <- struct{}{}:
 	case <-ctx.Done():
 		return nil
 	}
 	defer func() { <-s.turn }()
+	for lost := (*gap)(nil); ; {
+		if lost, err = s.gapAfter(ctx, s.runOnce(ctx, links, lost), lost); lost == nil {
+			return err
+		}
+	}
+}
+
+// runOnce first bridges a gap, if it is given one.
+func (s *Syncer) runOnce(ctx context.Context, links Links, lost *gap) error {
 	r := s.newRun(ctx, links)
 	defer r.close()
-	err := r.open(copied)
+	err := r.open(lost)
 	if err == nil {
 		r.step(flow.Begin{})
+		r.aside(r.takeRequests, fatal)
 		err = r.loop()
 		r.publish()
 	}

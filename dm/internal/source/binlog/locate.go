@@ -70,7 +70,7 @@ func (s Source) Stamp(ctx context.Context, at Location) (Location, error) {
 
 func pastEnd(want, end Location) error {
 	return dmerr.Binlog.New("the binlog position %s is past the end of its file, at %d", want, end.Offset).
-		Fix("Take binlog-name and binlog-pos from this server, and start the task with --remove-meta.")
+		Fix("Take the binlog-name and binlog-pos of the task's meta from this server. If the position is the checkpoint's, %s", copyAgain)
 }
 
 // Locate returns the start of the first transaction that is not in a set, or the head if there is
@@ -106,7 +106,7 @@ func (s Source) Locate(ctx context.Context, gtids string) (Location, error) {
 	// MariaDB's numbers need not rise, so there a stream cannot tell which transactions to pass over.
 	if mariaDB && found.GTID() != set.String() {
 		return Location{}, dmerr.Binlog.New("no place in the binlog of %s has the GTID position %q; the nearest is %s with %q", s.Config.Addr(), gtids, found, found.GTID()).
-			Fix("If the server is behind, let it catch up and run resume-task. Otherwise start the task with --remove-meta, binlog-name and binlog-pos.")
+			Fix("If the server is behind, let it catch up and run resume-task. Otherwise %s", copyAgain)
 	}
 	found.gtids = found.gtids.Merged(set)
 	return found, nil

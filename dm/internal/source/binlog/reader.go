@@ -163,7 +163,7 @@ func (r *reader) handle(h header, body []byte) error {
 	case typeIncident:
 		if r.wanted != nil {
 			return dmerr.Binlog.New("the source recorded an incident at (%s, %d): changes were made that its binlog lacks", r.at.File, r.start).
-				Fix("To get them, %s To go on without them, start it with --remove-meta and binlog-pos %d of that file.", copyAgain, r.end)
+				Fix("To get them, %s", copyAgain)
 		}
 		return r.commit(h)
 	case typeFormat, typeStop, typeCheckpoint, typeEncryption, typeIgnorable:
@@ -245,5 +245,5 @@ func (r *reader) damaged() error {
 
 func insideTransaction(at Location, start string) error {
 	return dmerr.Binlog.New("the binlog position %s is not the start of a transaction", at).
-		Fix("Start the task with --remove-meta and set binlog-pos to %s.", start)
+		Fix("In the task's meta, set binlog-pos to %s.", start)
 }

@@ -92,4 +92,4 @@ func (r *reader) rows(h header, format rowsFormat, body []byte) error {
 	return r.hold(h, rows, nil)
 }
 
-const passOver = "copy the table again, or make the change on the target by hand and pass over the event with `binlog skip`."
+const passOver = "run `dmctl resync`, or make the change on the target by hand and pass over the event with `binlog skip`."

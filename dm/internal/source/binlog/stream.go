@@ -176,7 +176,7 @@ func (s Source) lost(err error, at Location) error {
 }
 
 const (
-	copyAgain    = "empty the target's tables and start the task again with task-mode: all and --remove-meta."
+	copyAgain    = "run `dmctl resync`, which goes on from the present and mends the tables."
 	remedyPurged = "Restore the missing binlog files on the source, or " + copyAgain + " Raise binlog_expire_logs_seconds to keep them longer."
 )
 

@@ -94,7 +94,7 @@ func (m *marksTable) readToken(ctx context.Context) (string, error) {
 	}
 	if version.Int64 > marksVersion {
 		return "", dmerr.StoredState.New("%s has format %d, and this dm-worker reads up to format %d", m.name, version.Int64, marksVersion).
-			Fix("Run the task on the release that last ran it, or start it afresh with `dmctl start-task --remove-meta`.")
+			Fix("Run the task on the release that last ran it.")
 	}
 	return token.String, err
 }
@@ -150,7 +150,7 @@ func (m *marksTable) load(ctx context.Context) (slots []*slot, points map[schema
 			}
 			if s.id != len(slots)-1 || !decodeMarks(s.latest, points) {
 				return dmerr.StoredState.New("slot %d of source %s in %s is damaged", s.id, m.source, m.name).
-					Fix("Restore the table, or copy the data afresh with `dmctl start-task --remove-meta`.")
+					Fix("Restore the table; or delete the source's rows from it, and run `dmctl resync`.")
 			}
 			slots[s.id].pages = s.pages
 			slots[s.id].bytes += len(s.latest)

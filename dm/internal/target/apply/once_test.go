@@ -147,5 +147,5 @@ func marks(t *testing.T, f *fixture) {
 	f.exec("UPDATE " + a.marks.name.String() + " SET version = 2 WHERE slot = 5")
 	_, _, err := Open(t.Context(), f.db, f.options(2))
 	require.True(t, dmerr.StoredState.Has(err), "%v", err)
-	require.ErrorContains(t, err, "--remove-meta")
+	require.ErrorContains(t, err, "the release that last ran it")
 }

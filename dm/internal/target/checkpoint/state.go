@@ -24,6 +24,9 @@ type Source struct {
 	SafeUntil binlog.Point `json:"safe-until,omitzero"`
 	// Started is the --start-time that has been honoured.
 	Started string `json:"started,omitempty"`
+	// Copied is set if the task began with a copy that noted Strays from the start.
+	Copied bool   `json:"copied,omitempty"`
+	Strays Strays `json:"strays,omitempty"`
 	// Repairs holds the operator's changes to binlog statements, by position.
 	Repairs map[string]Repair `json:"repairs,omitempty"`
 }
@@ -64,6 +67,8 @@ type Shard struct {
 	Diverged *Divergence `json:"diverged,omitempty"`
 	// Told is the last reason for that which the shard's lock has given. A lock repeats its reason for ever.
 	Told string `json:"told,omitempty"`
+	// Copy is set while the shard is copied or resynced.
+	Copy *Copy `json:"copy,omitempty"`
 	// Vacated is set while the table is gone upstream, but a copy of it may be about to take its name.
 	Vacated *Vacancy `json:"vacated,omitempty"`
 	// Shared is set once the table has left rows in a target that another table writes to without a lock.
@@ -77,6 +82,9 @@ type Divergence struct {
 	Reason   string    `json:"reason"`
 	Position string    `json:"position"`
 	Since    time.Time `json:"since"`
+	// Resynced is set once a resync has begun for it. Extra says that one has left rows which no shard has.
+	Resynced bool `json:"resynced,omitempty"`
+	Extra    bool `json:"extra,omitempty"`
 }
 
 // Vacancy is a DROP or RENAME that the target has not followed yet.

@@ -69,7 +69,7 @@ func (t Tables) Read(ctx context.Context, db *dbconn.TargetDB) (*State, error) {
 		}
 		if err != nil {
 			return nil, dmerr.StoredState.Wrap(err, "the row of %s in %s is damaged", name, t.state()).
-				Fix("Restore the table from a backup, or start again with start-task --remove-meta.")
+				Fix("Restore the table from a backup, or delete that row and run `dmctl resync`.")
 		}
 	}
 	if err := rows.Err(); err != nil || !found {

@@ -61,7 +61,7 @@ func (j *Journal) readToken(ctx context.Context) (token string, err error) {
 	}
 	if stored > version {
 		return "", dmerr.StoredState.New("%s has format %d, and this release reads up to format %d", j.table, stored, version).
-			Fix("Run the task on the release that last ran it, or start it afresh with `dmctl start-task --remove-meta`.")
+			Fix("Run the task on the release that last ran it.")
 	}
 	return token, err
 }
@@ -127,7 +127,7 @@ func (j *Journal) enter(ctx context.Context, id string, statements []Statement) 
 	}
 	if err := json.Unmarshal(stored, &e.statements); err != nil {
 		return nil, dmerr.StoredState.Wrap(err, "entry %q of %s is damaged", id, j.table).
-			Fix("Restore the table, or start the task afresh with `dmctl start-task --remove-meta`.")
+			Fix("Restore the table; or finish that DDL on the target by hand, delete the entry and run resume-task.")
 	}
 	return e, nil
 }

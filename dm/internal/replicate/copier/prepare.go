@@ -1,68 +1,98 @@
-package fullcopy
+package copier
 
 import (
 	"context"
-	"crypto/sha256"
 	"database/sql"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/db/shards"
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
+	"github.com/shardmerge/dm/dm/internal/sql/extract"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/dialect"
 )
 
-// preparer makes the target ready for a dump. Every step may be repeated.
-type preparer struct {
-	*Copy
-	manifest   *manifest
-	collations collations
+// Table is a shard with its definition.
+type Table struct {
+	shards.Shard
+	Table *schema.Table
 }
 
-func (c *Copy) prepare(ctx context.Context, m *manifest) error {
-	p := &preparer{Copy: c, manifest: m}
-	var err error
-	if p.collations, err = readCollations(ctx, c.Target); err != nil {
-		return err
+func namesOf(tables []Table) []schema.Name {
+	names := make([]schema.Name, len(tables))
+	for i, t := range tables {
+		names[i] = t.Name
 	}
-	if err := p.createDatabases(ctx); err != nil {
-		return err
+	return names
+}
+
+// preparer makes the target ready for some shards. Every step may be repeated.
+type preparer struct {
+	*Copier
+	// databases holds the collation of each wanted upstream database.
+	databases map[string]string
+}
+
+// Prepare creates the shards' targets where they are missing, and widens them until they hold the
+// shards' rows. It also creates the routes of the given databases. It returns what failed, by target.
+func (c *Copier) Prepare(ctx context.Context, tables []Table, databases []string) map[schema.Name]error {
+	byTarget, failures := map[schema.Name][]Table{}, map[schema.Name]error{}
+	for _, t := range tables {
+		byTarget[t.Target] = append(byTarget[t.Target], t)
 	}
-	byTarget := m.shardsByTarget()
-	group, ctx := errgroup.WithContext(ctx)
+	p := &preparer{Copier: c}
+	if err := p.createDatabases(ctx, tables, databases); err != nil {
+		failures[schema.Name{}] = err
+		for target := range byTarget {
+			failures[target] = err
+		}
+		return failures
+	}
+	var mu sync.Mutex
+	var group errgroup.Group
 	group.SetLimit(max(c.Subtask.PoolSize, 1))
-	for _, first := range m.Creates {
+	for target, members := range byTarget {
 		group.Go(func() error {
-			if err := p.createTable(ctx, first); err != nil {
-				return err
+			err := guard.Call(c.Logger, func() error {
+				if err := p.createTable(ctx, members[0]); err != nil {
+					return err
+				}
+				return p.widen(ctx, target, members)
+			})
+			if err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				failures[target] = err
 			}
-			target := m.Tables[first.Table].Target
-			return p.widen(ctx, target, byTarget[target])
+			return nil
 		})
 	}
-	return group.Wait()
+	_ = group.Wait()
+	return failures
 }
 
 func (p *preparer) strict() bool { return p.Subtask.CollationCompatible == config.CollationStrict }
 
-// adapt returns DDL with the collations that the target has, unless the task forbids the change.
-func (p *preparer) adapt(statement string) string {
-	if p.strict() {
-		return statement
-	}
-	adapted := p.collations.adapt(statement)
-	if adapted != statement {
-		p.Logger.Info("replaced a collation that the target lacks", zap.String("statement", adapted))
-	}
-	return adapted
+// run runs DDL in a form that the target has words for.
+func (p *preparer) run(ctx context.Context, db interface {
+	ExecContext(context.Context, string, ...any) (sql.Result, error)
+}, statement string) error {
+	err := dialect.Target{DB: p.Target, Loose: !p.strict(), Logger: p.Logger}.Run(ctx, statement, func(text string) error {
+		_, err := db.ExecContext(ctx, text)
+		return err
+	})
+	return p.refused(err, statement)
 }
 
 func (p *preparer) refused(err error, statement string) error {
@@ -79,27 +109,32 @@ func (p *preparer) refused(err error, statement string) error {
 }
 
 // createDatabases creates those that tables go to, and the routes of those that have no table.
-func (p *preparer) createDatabases(ctx context.Context) error {
-	m := p.manifest
+func (p *preparer) createDatabases(ctx context.Context, tables []Table, databases []string) (err error) {
+	if p.databases, err = p.Databases(ctx); err != nil {
+		return err
+	}
 	origins := map[string]string{} // target to upstream
 	note := func(target, upstream string) {
 		if known, ok := origins[target]; !ok || upstream < known {
 			origins[target] = upstream
 		}
 	}
-	bare := maps.Clone(m.Databases)
-	for _, t := range m.Tables {
+	filled := map[string]bool{}
+	for _, t := range tables {
 		note(t.Target.Schema, t.Name.Schema)
-		delete(bare, t.Name.Schema)
+		filled[t.Name.Schema] = true
 	}
-	for name := range bare {
+	for _, name := range databases {
+		if filled[name] {
+			continue
+		}
 		target, err := p.Rules.Route(schema.Name{Schema: name})
 		if err != nil {
 			return err
 		}
 		note(target.Schema, name)
 	}
-	existing, err := column[string](ctx, p.Target, "SHOW DATABASES")
+	existing, err := dbconn.Column[string](ctx, p.Target, "SHOW DATABASES")
 	if err != nil {
 		return err
 	}
@@ -108,11 +143,11 @@ func (p *preparer) createDatabases(ctx context.Context) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(origins)) {
 		statement := "CREATE DATABASE IF NOT EXISTS " + schema.Quote(name)
-		if collation := m.Databases[origins[name]]; collation != "" {
-			statement = p.adapt(statement + " " + schema.CollationSQL(collation))
+		if collation := p.databases[origins[name]]; collation != "" {
+			statement += " " + schema.CollationSQL(collation)
 		}
-		if _, err := p.Target.ExecContext(ctx, statement); err != nil {
-			return p.refused(err, statement)
+		if err := p.run(ctx, p.Target, statement); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -120,31 +155,38 @@ func (p *preparer) createDatabases(ctx context.Context) error {
 
 // createTable runs the upstream's own CREATE TABLE. If the target will not have that, it gets the
 // columns and indexes alone.
-func (p *preparer) createTable(ctx context.Context, first creation) error {
-	t := p.manifest.Tables[first.Table]
+func (p *preparer) createTable(ctx context.Context, t Table) error {
 	if _, exists, err := dbconn.ShowCreate(ctx, p.Target, t.Target); err != nil || exists {
 		return err
 	}
 	run := func(statement string) error {
-		statement = p.adapt("CREATE TABLE IF NOT EXISTS " + strings.TrimPrefix(statement, "CREATE TABLE "))
-		_, err := p.Target.ExecContext(ctx, statement)
-		return p.refused(err, statement)
+		return p.run(ctx, p.Target, "CREATE TABLE IF NOT EXISTS "+strings.TrimPrefix(statement, "CREATE TABLE "))
 	}
-	statement, err := p.routed(t, first.SQL)
+	live, err := new(shards.Catalog).Read(ctx, p.Upstream.DB, t.Name)
+	if dbconn.Transient(err) {
+		return err
+	}
+	statement, err := p.routed(t, live)
+	if keyed := extract.Keyed(t.Table, p.Rules.Extracted(t.Name)); keyed != t.Table {
+		return run(keyed.CreateSQL(t.Target))
+	}
 	if err == nil {
 		if err = run(statement); !dmerr.DDLRefused.Has(err) {
 			return err
 		}
 	}
-	if err := run(p.manifest.Definitions[t.Definition].CreateSQL(t.Target)); err != nil {
+	if err := run(t.Table.CreateSQL(t.Target)); err != nil {
 		return err
 	}
 	p.Logger.Warn("created a table without its partitioning, constraints and options", zap.Stringer("table", t.Target), zap.Error(err))
 	return nil
 }
 
-func (p *preparer) routed(t table, create string) (string, error) {
-	statements, err := ddl.Parse(create, ddl.Session{Schema: t.Name.Schema})
+func (p *preparer) routed(t Table, live shards.Definition) (string, error) {
+	if live.Table == nil || !live.Table.Equal(t.Table) {
+		return "", fmt.Errorf("%s has changed upstream since", t.Name)
+	}
+	statements, err := ddl.Parse(live.Create, ddl.Session{Schema: t.Name.Schema})
 	if err != nil {
 		return "", err
 	}
@@ -154,7 +196,7 @@ func (p *preparer) routed(t table, create string) (string, error) {
 	var implied *schema.Defaults
 	if p.strict() {
 		// A server that has another default for utf8mb4 always prints the collation.
-		implied = &schema.Defaults{Collation: p.manifest.Databases[t.Name.Schema], UTF8MB4: "utf8mb4_general_ci"}
+		implied = &schema.Defaults{Collation: p.databases[t.Name.Schema], UTF8MB4: "utf8mb4_general_ci"}
 	}
 	return statements[0].SQL(func(name schema.Name) schema.Name {
 		if target, err := p.Rules.Route(name); err == nil {
@@ -165,26 +207,17 @@ func (p *preparer) routed(t table, create string) (string, error) {
 }
 
 // widen alters a target table until it holds the rows of all its shards.
-func (p *preparer) widen(ctx context.Context, target schema.Name, members []int) error {
+func (p *preparer) widen(ctx context.Context, target schema.Name, members []Table) error {
 	if statements, err := p.widening(ctx, p.Target, target, members); err != nil || len(statements) == 0 {
 		return err
 	}
 	// Other sources widen the same table, and two plans made from one reading could undo each other.
 	// The DDL runs in the session that holds the lock, which the server ends if this worker freezes.
-	conn, err := p.Target.Conn(ctx)
+	conn, err := p.lockTable(ctx, "widen", target, true)
 	if err != nil {
 		return err
 	}
-	defer discard(conn)
-	if _, err := conn.ExecContext(ctx, "SET SESSION wait_timeout = 60"); err != nil {
-		return err
-	}
-	lock := fmt.Sprintf("dm-widen-%.24x", sha256.Sum256([]byte(strings.ToLower(target.String()))))
-	for held := (sql.NullBool{}); !held.Bool; {
-		if err := conn.QueryRowContext(ctx, "SELECT GET_LOCK(?, 10)", lock).Scan(&held); err != nil {
-			return p.refused(err, "GET_LOCK, which guards the widening of "+target.String())
-		}
-	}
+	defer dbconn.Discard(conn)
 	statements, err := p.widening(ctx, conn, target, members)
 	if err != nil {
 		return err
@@ -193,16 +226,15 @@ func (p *preparer) widen(ctx context.Context, target schema.Name, members []int)
 		if err := p.Owner(ctx); err != nil {
 			return err
 		}
-		text := p.adapt(statement.SQL)
-		p.Logger.Info("widening the target", zap.String("statement", text))
-		if _, err := conn.ExecContext(ctx, text); err != nil {
-			return p.refused(err, text)
+		p.Logger.Info("widening the target", zap.String("statement", statement.SQL))
+		if err := p.run(ctx, conn, statement.SQL); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (p *preparer) widening(ctx context.Context, q dbconn.Querier, target schema.Name, members []int) ([]schema.Statement, error) {
+func (p *preparer) widening(ctx context.Context, q dbconn.Querier, target schema.Name, members []Table) ([]schema.Statement, error) {
 	actual, err := dbconn.ReadTable(ctx, q, target)
 	if err != nil {
 		return nil, err
@@ -210,14 +242,14 @@ func (p *preparer) widening(ctx context.Context, q dbconn.Querier, target schema
 	if actual == nil {
 		return nil, dmerr.FullCopy.New("%s was dropped from the target", target).Fix("resume-task, which creates it again")
 	}
-	wide, seen := actual, map[int]bool{}
-	for _, member := range members {
-		t := p.manifest.Tables[member]
-		if seen[t.Definition] {
+	wide, seen := actual, map[*schema.Table]bool{}
+	for _, t := range members {
+		filled, _ := extract.With(t.Table, actual, p.Rules.Extracted(t.Name))
+		if seen[filled] {
 			continue
 		}
-		seen[t.Definition] = true
-		fit := shards.Widen(wide, p.manifest.Definitions[t.Definition])
+		seen[filled] = true
+		fit := shards.Widen(wide, filled)
 		// Whoever turns the check off has chosen the target's types; strict mode still guards the rows.
 		if len(fit.Conflicts) > 0 && !p.Subtask.IgnoresCheck("table_schema") {
 			return nil, dmerr.SchemaMismatch.New("%s cannot take every row of shard %s-%s: %s",

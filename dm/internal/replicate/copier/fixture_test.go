@@ -1,6 +1,6 @@
 //go:build integration
 
-package fullcopy
+package copier
 
 import (
 	"context"
@@ -12,13 +12,17 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/config/rules"
+	"github.com/shardmerge/dm/dm/internal/db/compare"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/source/snapshot"
 	"github.com/shardmerge/dm/internal/testdb"
 )
 
@@ -86,8 +90,8 @@ func (f *fixture) connect(to config.DB) *dbconn.TargetDB {
 	return db
 }
 
-// copy is a worker's: it has connections of its own, and small units of work.
-func (f *fixture) copy() *Copy {
+// copier is a worker's: it has connections of its own, and small units of work.
+func (f *fixture) copier() *Copier {
 	subtask := f.subtask
 	source := &config.Source{SourceID: subtask.SourceID, From: f.from}
 	r, err := rules.New(&subtask, source)
@@ -95,29 +99,26 @@ func (f *fixture) copy() *Copy {
 	up, err := dbconn.Upstream(f.from)
 	require.NoError(f, err)
 	f.Cleanup(func() { _ = up.Close() })
-	c := New(Options{
-		Subtask: &subtask, Source: source, Rules: r, Upstream: binlog.Source{DB: up, Config: f.from, GTID: true},
-		Target: f.connect(subtask.To), Owner: func(context.Context) error { return nil },
+	return New(Options{
+		Subtask: &subtask, Rules: r, Upstream: binlog.Source{DB: up, Config: f.from, GTID: true}, Target: f.connect(subtask.To),
+		Owner: func(context.Context) error { return nil }, Peers: func(context.Context) ([]Peer, error) { return nil, nil }, Logger: zap.NewNop(),
+		Sizes: Sizes{Chunk: snapshot.Size{Rows: 100, Bytes: 1 << 20}, Limits: compare.Limits{RangeRows: 100, DetailBytes: 64 << 10, Keys: 70}, Job: time.Hour},
 	})
-	c.sizes = sizes{rangeRows: 100, batchBytes: 1 << 10, partBytes: 4 << 10}
-	return c
 }
 
-func (f *fixture) run() *Result {
+// try runs the copy of task-mode full.
+func (f *fixture) try() error { return new(Full).Run(f.Context(), f.copier()) }
+
+func (f *fixture) run() {
 	f.Helper()
-	result, err := f.copy().Run(f.Context())
-	require.NoError(f, err)
-	return result
+	require.NoError(f, f.try())
 }
 
 // start runs a copy in the background. Its error arrives on the channel.
-func (f *fixture) start(c *Copy) (context.CancelFunc, <-chan error) {
+func (f *fixture) start(c *Copier) (context.CancelFunc, <-chan error) {
 	ctx, cancel := context.WithCancel(f.Context())
 	done := make(chan error, 1)
-	go func() {
-		_, err := c.Run(ctx)
-		done <- err
-	}()
+	go func() { done <- new(Full).Run(ctx, c) }()
 	return cancel, done
 }
 

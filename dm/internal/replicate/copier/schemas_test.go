@@ -1,6 +1,6 @@
 //go:build integration
 
-package fullcopy
+package copier
 
 import (
 	"fmt"
@@ -109,7 +109,7 @@ func TestJSONKeepsItsTypes(t *testing.T) {
 
 	f := newFixture(t, tidbServer)
 	f.exec(f.up, "CREATE TABLE $up.j (j JSON)", "INSERT INTO $up.j VALUES (JSON_ARRAY(0.12345678901234567890123))")
-	_, err := f.copy().Run(t.Context())
+	err := f.try()
 	require.ErrorContains(t, err, "would lose digits")
 }
 
@@ -150,7 +150,7 @@ func TestTargetIsWidenedAcrossSources(t *testing.T) {
 		for i := 1; i <= 3; i++ {
 			f.subtask.SourceID = fmt.Sprint("s", i)
 			f.subtask.BlockAllowList = &config.BlockAllowList{DoTables: []config.TablePattern{{Schema: f.names.Replace("$up"), Table: fmt.Sprint("tb", i)}}}
-			_, done := f.start(f.copy())
+			_, done := f.start(f.copier())
 			runs = append(runs, done)
 		}
 		for _, done := range runs {
@@ -167,7 +167,7 @@ func TestIncompatibleShardsStopBeforeAnyRow(t *testing.T) {
 	f := newFixture(t, tidbServer)
 	f.shards()
 	f.exec(f.up, "UPDATE $up.tb2 SET v = id", "ALTER TABLE $up.tb2 MODIFY v INT")
-	_, err := f.copy().Run(t.Context())
+	err := f.try()
 	require.True(t, dmerr.SchemaMismatch.Has(err), "%v", err)
 	require.ErrorContains(t, err, "`tb2`: column `v`")
 	require.Empty(t, f.rows(f.down, "SELECT * FROM $to.tb"))
@@ -186,7 +186,7 @@ func TestCreateKeepsTheUpstreamsDefinition(t *testing.T) {
 		"CREATE TABLE $up.vintage (v VARCHAR(9) COMMENT 'COLLATE latin1_swedish_ci') COLLATE latin1_german2_ci",
 		"INSERT INTO $up.child (id, hidden) VALUES (1, 2)")
 	f.subtask.CollationCompatible, f.subtask.PoolSize = config.CollationStrict, 1
-	_, err := f.copy().Run(t.Context())
+	err := f.try()
 	require.ErrorContains(t, err, "collation_compatible: loose")
 
 	f.subtask.CollationCompatible = config.CollationLoose

@@ -1,0 +1,254 @@
+package copier
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/config/rules"
+	"github.com/shardmerge/dm/dm/internal/db/compare"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/db/fence"
+	"github.com/shardmerge/dm/dm/internal/db/shards"
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/source/snapshot"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+)
+
+// neighbourPatience is how long the other shards' rows may take to show in their checkpoints.
+const neighbourPatience = 2 * time.Minute
+
+// neighbours are the target's shards that a job only reads. They flow meanwhile.
+type neighbours struct {
+	// sources starts with the job's own.
+	sources []*source
+	others  []*compare.Table
+}
+
+type source struct {
+	id       string
+	upstream binlog.Source
+	rules    *rules.Rules
+	// shards lists its shards of the target, as of the first look.
+	shards []schema.Name
+}
+
+func (n *neighbours) close() {
+	if n != nil {
+		for _, s := range n.sources[1:] {
+			_ = s.upstream.DB.Close()
+		}
+	}
+}
+
+// meet finds the target's shards on all sources.
+func (j *Job) meet(ctx context.Context) error {
+	if j.neighbours != nil {
+		return nil
+	}
+	peers, err := j.Peers(ctx)
+	if err != nil {
+		return err
+	}
+	j.neighbours = &neighbours{sources: []*source{{id: j.Subtask.SourceID, upstream: j.Upstream, rules: j.Rules}}}
+	for _, peer := range peers {
+		s := &source{id: peer.Source.SourceID, upstream: binlog.Source{Config: peer.Source.From, Flavor: peer.Source.Flavor}}
+		if s.rules, err = rules.New(peer.Subtask, peer.Source); err != nil {
+			return err
+		}
+		if s.upstream.DB, err = dbconn.Upstream(peer.Source.From); err != nil {
+			return err
+		}
+		j.sources = append(j.sources, s)
+	}
+	for _, s := range j.sources {
+		if s.shards, err = s.list(ctx, j.order.Target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *source) list(ctx context.Context, target schema.Name) (names []schema.Name, err error) {
+	all, _, err := shards.List(ctx, s.upstream.DB, s.rules)
+	for _, shard := range all {
+		if shard.Target == target {
+			names = append(names, shard.Name)
+		}
+	}
+	return names, dbconn.Explain(dmerr.Upstream, s.upstream.Config, err)
+}
+
+// merged reports whether the target has more than one shard.
+func (j *Job) merged(ctx context.Context) (bool, error) {
+	if len(j.order.Shards)+len(j.order.Others) > 1 {
+		return true, nil
+	}
+	if err := j.meet(ctx); err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(j.sources[1:], func(s *source) bool { return len(s.shards) > 0 }), nil
+}
+
+// otherShards returns the shards that are not members.
+func (j *Job) otherShards(ctx context.Context) ([]*compare.Table, error) {
+	if err := j.meet(ctx); err != nil {
+		return nil, err
+	}
+	own := map[schema.Name]*Shard{}
+	for _, s := range j.order.Others {
+		own[s.Name] = &s
+	}
+	j.others = nil
+	var catalog shards.Catalog
+	for i, s := range j.sources {
+		names := slices.DeleteFunc(slices.Clone(s.shards), func(name schema.Name) bool {
+			return i == 0 && slices.ContainsFunc(j.order.Shards, func(m Shard) bool { return m.Name == name })
+		})
+		if len(names) == 0 {
+			continue
+		}
+		state, err := j.stateOf(ctx, s.id)
+		if err != nil {
+			return nil, err
+		}
+		definitions, errs := catalog.ReadAll(ctx, s.upstream.DB, names)
+		if err := cmp.Or(errs...); err != nil {
+			return nil, dbconn.Explain(dmerr.Upstream, s.upstream.Config, err)
+		}
+		for n, name := range names {
+			// Rows without a key that another source has yet to copy must not count as missing now.
+			if stored := state.Shards[name]; definitions[n].Table == nil || j.whole && j.blank(state, stored) {
+				continue
+			}
+			table := &compare.Table{Source: s.id, Name: name, Definition: definitions[n].Table, Constants: s.rules.Extracted(name), Read: compare.Live(s.upstream.DB)}
+			if known := own[name]; i == 0 && known != nil {
+				table.Columns = known.Columns
+			}
+			j.others = append(j.others, table)
+		}
+	}
+	return slices.Clone(j.others), nil
+}
+
+// blank reports whether a shard has certainly written nothing.
+func (j *Job) blank(state *checkpoint.State, shard *checkpoint.Shard) bool {
+	if shard == nil {
+		return state.Source.Server == "" && j.Subtask.Mode == config.ModeAll && j.order.Shards[0].Reason == checkpoint.FirstCopy
+	}
+	return shard.Copy != nil && shard.Copy.Blank && !shard.Copy.Compare
+}
+
+// stateOf returns a source's checkpoint, which is empty if it has none.
+func (c *Copier) stateOf(ctx context.Context, source string) (*checkpoint.State, error) {
+	state, err := checkpoint.Tables{MetaSchema: c.Subtask.MetaSchema, Task: c.Subtask.Name, Source: source}.Read(ctx, c.Target)
+	if fence.NoTable(err) {
+		err = nil
+	}
+	return cmp.Or(state, &checkpoint.State{}), err
+}
+
+// othersNow reads the other shards' rows under some keys, with every change that can have reached the target.
+func (j *Job) othersNow(ctx context.Context, groups compare.Groups) (compare.Groups, error) {
+	for _, s := range j.sources {
+		names, err := s.list(ctx, j.order.Target)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Equal(names, s.shards) {
+			return nil, fmt.Errorf("%w: source %s has other shards of %s now", snapshot.ErrChanged, s.id, j.order.Target)
+		}
+		if _, err := j.visible(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	return j.comparison.Lookup(ctx, j.others, groups)
+}
+
+// visible returns the end of a source's binlog, or nothing if no neighbour's rows flow from there.
+func (j *Job) visible(ctx context.Context, s *source) (binlog.Location, error) {
+	if j.borrowed || !slices.ContainsFunc(j.others, func(t *compare.Table) bool { return t.Source == s.id }) {
+		return binlog.Location{}, nil
+	}
+	return snapshot.Visible(ctx, s.upstream)
+}
+
+// settle returns those of some groups that still differ once the neighbours have caught up.
+func (j *Job) settle(ctx context.Context, groups compare.Groups) (compare.Groups, error) {
+	differ, restless, err := j.comparison.Settle(ctx, groups, func(ctx context.Context) error {
+		for _, s := range j.sources {
+			if err := j.await(ctx, s); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil && restless > 0 && j.whole {
+		err = dmerr.FullCopy.New("%s has no key, and %d of its rows that may differ keep changing in other shards", j.order.Target, restless).
+			Fix("None is needed if those writes pause for a minute. Otherwise give the shards and the target a key.")
+	}
+	return differ, err
+}
+
+// await waits until a source's checkpoint shows that its neighbours have all that it holds now.
+func (j *Job) await(ctx context.Context, s *source) error {
+	head, err := j.visible(ctx, s)
+	if err != nil || head.File == "" {
+		return err
+	}
+	for began := time.Now(); ; {
+		state, err := j.stateOf(ctx, s.id)
+		if err != nil {
+			return err
+		}
+		head.Era = state.Source.Head.From.Era
+		behind := slices.IndexFunc(j.others, func(t *compare.Table) bool {
+			stored := cmp.Or(state.Shards[t.Name], &checkpoint.Shard{})
+			return t.Source == s.id && cmp.Or(stored.Cursor, &state.Source.Head).Next.Before(head.Point())
+		})
+		// A source that has not begun has written nothing.
+		if behind < 0 || state.Source.Server == "" && j.Subtask.Mode == config.ModeAll {
+			return nil
+		}
+		if time.Since(began) > neighbourPatience {
+			return dmerr.FullCopy.New("shard %s does not catch up, so it is unknown which rows of %s are its own", j.others[behind], j.order.Target).
+				Fix("See in query-status why its rows do not flow.")
+		}
+		if err := j.Hurry(ctx, s.id); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(100*time.Millisecond + time.Since(began)/4):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// pure reports whether the target is known to hold nothing but the rows of live shards.
+func (j *Job) pure(ctx context.Context) (bool, error) {
+	if !j.order.Pure || j.borrowed {
+		return j.order.Pure, nil
+	}
+	tables := checkpoint.Tables{MetaSchema: j.Subtask.MetaSchema, Task: j.Subtask.Name}
+	ids, err := tables.Sources(ctx, j.Target)
+	if err != nil {
+		return false, err
+	}
+	for _, id := range slices.DeleteFunc(ids, func(id string) bool { return id == j.Subtask.SourceID }) {
+		state, err := j.stateOf(ctx, id)
+		if err != nil {
+			return false, err
+		}
+		present := slices.ContainsFunc(j.sources, func(s *source) bool { return s.id == id })
+		if !state.Source.Pure(j.order.Target) || !present && state.Feeds(j.order.Target) {
+			return false, nil
+		}
+	}
+	return true, nil
+}

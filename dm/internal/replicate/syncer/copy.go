@@ -1,0 +1,121 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
+	"github.com/shardmerge/dm/dm/internal/db/fence"
+	"github.com/shardmerge/dm/dm/internal/replicate/copier"
+	"github.com/shardmerge/dm/dm/internal/replicate/flow"
+	"github.com/shardmerge/dm/dm/internal/replicate/unit"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/pb"
+)
+
+// NewCopier returns a subtask's Copier.
+func NewCopier(env unit.Env, links Links) *copier.Copier {
+	return copier.New(copier.Options{
+		Subtask: env.Subtask, Rules: links.Rules, Upstream: links.Upstream, Target: links.Target, Owner: env.Store.Check, Logger: env.Logger,
+		Hurry: func(ctx context.Context, source string) error {
+			_, err := env.Store.Commit(ctx, store.Resync{SaveOnly: true}.Put(env.Subtask.Name, source, "save"))
+			return err
+		},
+		Peers: func(ctx context.Context) (peers []copier.Peer, err error) {
+			subtasks, err := store.Subtasks(ctx, env.Store.Client, env.Subtask.Name)
+			for _, subtask := range subtasks {
+				if peer := (copier.Peer{Subtask: subtask}); subtask.SourceID != env.Subtask.SourceID && err == nil {
+					peer.Source, err = store.Source(ctx, env.Store.Client, subtask.SourceID)
+					peers = append(peers, peer)
+				}
+			}
+			return peers, err
+		},
+	})
+}
+
+// copyRunner runs a Flow's copy jobs.
+type copyRunner struct {
+	*background
+	copier *copier.Copier
+	env    unit.Env
+	// waiting holds, by target, where the order goes that a job waits for once it has its snapshot.
+	waiting map[schema.Name]chan copier.Order
+}
+
+func (c *copyRunner) open(order copier.Order) {
+	target, next := order.Target, make(chan copier.Order, 1)
+	c.waiting[target] = next
+	opened := false
+	failed := func(err error) outcome {
+		switch {
+		case c.ctx.Err() != nil:
+			return ready(nil, nil)
+		case !opened:
+			return ready(flow.CopyOpened{Target: target, Err: err}, nil)
+		}
+		return ready(flow.CopyEnded{Target: target, Err: err}, nil)
+	}
+	c.aside(func() outcome {
+		job, err := c.copier.Open(c.ctx, order)
+		if err != nil {
+			return failed(err)
+		}
+		defer job.Close()
+		opened = true
+		c.deliver(ready(flow.CopyOpened{Target: target, Low: job.Window().Low.Point()}, nil))
+		select {
+		case order, goOn := <-next:
+			if goOn {
+				return c.work(job, order)
+			}
+		case <-c.ctx.Done():
+		}
+		return ready(nil, nil)
+	}, failed)
+}
+
+func (c *copyRunner) run(order copier.Order) {
+	c.waiting[order.Target] <- order
+	delete(c.waiting, order.Target)
+}
+
+func (c *copyRunner) close(target schema.Name) {
+	close(c.waiting[target])
+	delete(c.waiting, target)
+}
+
+func (c *copyRunner) work(job *copier.Job, order copier.Order) outcome {
+	done, err := job.Run(c.ctx, order, func(step copier.Step) { c.deliver(ready(flow.CopyStepped{Target: order.Target, Step: step}, nil)) })
+	// Rows may still be on their way after a write that failed, so the gate must stay shut.
+	if errors.Is(err, copier.ErrBroken) || c.ctx.Err() != nil {
+		return fatal(err)
+	}
+	var requests []clientv3.Op
+	for _, source := range done.Lacking {
+		requests = append(requests, store.Resync{Target: order.Target, Lacking: true}.Put(c.env.Subtask.Name, source, fence.Token()))
+	}
+	if len(requests) > 0 {
+		if _, err := c.env.Store.Commit(c.ctx, requests...); err != nil {
+			return fatal(err)
+		}
+	}
+	return ready(flow.CopyEnded{Target: order.Target, Outcome: done, Err: err}, nil)
+}
+
+// showCopies adds the copies to a status. Until the first copy is through the unit is one of stock's
+// for that, which scripts wait on; a shard that does not flow still needs the binlog's part shown.
+func (p *progress) showCopies(status *pb.SubTaskStatus) {
+	status.Copies = copier.Describe(p.Copies.Tables)
+	switch {
+	case p.preparing:
+		status.Unit, status.Status = pb.UnitType_Dump, &pb.SubTaskStatus_Dump{Dump: &pb.DumpStatus{Progress: "0.00 %"}}
+	case !p.Copies.First:
+	case p.Stopped > p.Copying || len(p.Copies.Refused) > 0 || p.awaiting != "":
+		status.Unit = pb.UnitType_Load
+	default:
+		copier.ShowLoad(status, p.Copies.Tables, p.Applied)
+	}
+}
