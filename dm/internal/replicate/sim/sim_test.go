@@ -13,14 +13,16 @@ var (
 	histories = flag.Uint64("histories", 2000, "how many histories to run")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
 	shown     = flag.Int("shown", 1, "how many failures of each check to shrink and show")
+	tolerated = flag.Int("failures", 100, "after how many failures to stop")
 )
 
 func TestHistories(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
-	failures := map[string]int{}
-	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
+	failures, left := map[string]int{}, *tolerated
+	for seed := *firstSeed; seed < *firstSeed+*histories && left > 0; seed++ {
 		history, err := Explore(seed)
 		if v := (*Violation)(nil); errors.As(err, &v) {
+			left--
 			if failures[v.format]++; failures[v.format] <= *shown {
 				t.Errorf("seed %d:\n%s", seed, Shrink(history).Script())
 			}
