@@ -134,7 +134,8 @@ func (c *copies) survey() {
 		case s.Diverged != nil && !s.Diverged.Resynced && s.Table != nil:
 			c.begin(s, checkpoint.Mending)
 		}
-		if s.Copy != nil {
+		// The copy of a table whose name stands empty waits for a table that may never come.
+		if s.Copy != nil && s.Table != nil {
 			table := c.tableOf(s)
 			table.shards, table.estimate = append(table.shards, s), table.estimate+s.Copy.Estimate
 		}

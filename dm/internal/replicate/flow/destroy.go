@@ -140,6 +140,8 @@ func (t turn) remove() {
 func (t turn) vacate(vacancy checkpoint.Vacancy) {
 	vacancy.Table, vacancy.Position = t.s.Table, t.st.at
 	t.s.Vacated, t.s.columns = &vacancy, nil
+	// Meanwhile no live shard has its rows, which another shard's resync must not take for deleted ones.
+	t.f.stray(t.s.target)
 	t.pass(nil)
 }
 

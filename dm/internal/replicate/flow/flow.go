@@ -172,7 +172,7 @@ func (f *Flow) Progress() Progress {
 	copies := f.copies.progress()
 	progress := f.report.progress()
 	progress.Copies = copies
-	progress.Enrolling = f.phase == enrolling
+	progress.Enrolling = f.phase == enrolling || f.phase == opening && f.inLocks()
 	return progress
 }
 

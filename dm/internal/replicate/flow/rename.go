@@ -104,8 +104,14 @@ func (r renaming) moveOut() error {
 	case r.to != nil && r.to.merged && !f.copiesTables():
 		return r.arrival("whose rows are in " + r.from.target.String())
 	case r.to != nil && r.to.merged:
+		// A table that later takes the old name must not find these rows in its target.
+		if !swapped && !vacates {
+			if _, err := from.empty("DROP TABLE"); err != nil {
+				return err
+			}
+		}
 		f.stray(r.from.target)
-		diverges = "it took over " + r.from.name.String() + ", whose rows stay in " + r.from.target.String()
+		diverges = "it took over " + r.from.name.String() + ", whose rows were in " + r.from.target.String()
 	case swapped || vacates:
 		diverges = "it took over " + r.from.name.String() + ", whose rows stay in " + r.from.target.String()
 	default:

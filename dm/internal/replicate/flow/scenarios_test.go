@@ -13,12 +13,13 @@ import (
 
 // transitions lists, for each state, those that a shard goes on to in some scenario.
 var transitions = map[flow.State][]flow.State{
-	flow.Flowing:    {flow.Asking, flow.Held, flow.Following, flow.Paused, flow.Blocked, flow.CatchingUp},
+	flow.Flowing:    {flow.Asking, flow.Held, flow.Following, flow.Paused, flow.Blocked, flow.Copying, flow.CatchingUp},
 	flow.CatchingUp: {flow.Asking, flow.Held, flow.Following, flow.Paused, flow.Blocked, flow.Flowing},
 	flow.Asking:     {flow.Held, flow.Blocked, flow.CatchingUp},
 	flow.Held:       {flow.CatchingUp},
 	flow.Following:  {flow.CatchingUp},
 	flow.Paused:     {flow.Blocked, flow.CatchingUp},
+	flow.Copying:    {flow.CatchingUp},
 	flow.Blocked:    {flow.CatchingUp},
 }
 

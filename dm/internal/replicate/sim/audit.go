@@ -55,6 +55,9 @@ type audit struct {
 	realms map[schema.Name]*realm
 	own    realm
 
+	// lapses holds the sources that may leave changes to a copy, so that only their rows can be checked.
+	lapses map[*source]bool
+
 	executed  []string
 	forgotten map[string]bool
 	// checkpoints holds each source's, as far as it concerns rows.
@@ -74,6 +77,8 @@ type realm struct {
 	intervened bool
 	// departed is set once a shard has gone, whose rows may keep the target from following the others.
 	departed bool
+	// lapsed is set once changes may have been left to a copy. A table that is dropped before then leaves any rows.
+	lapsed bool
 	// refused is set once the target has refused something, as it may.
 	refused bool
 	// stale is set once columns may hold values that are not their own.
@@ -86,7 +91,7 @@ func (r *realm) troubled() bool { return r.intervened || r.refused || r.spoilt }
 
 func newAudit() audit {
 	return audit{
-		exact: map[*source]int{}, rowAudit: newRowAudit(), lockAudit: newLockAudit(), realms: map[schema.Name]*realm{},
+		exact: map[*source]int{}, lapses: map[*source]bool{}, rowAudit: newRowAudit(), lockAudit: newLockAudit(), realms: map[schema.Name]*realm{},
 		forgotten: map[string]bool{}, checkpoints: map[*source]*checkpoint.State{},
 		watched: map[*worker]*flow.Flow{}, transitions: map[Transition]int{},
 	}
@@ -97,6 +102,10 @@ func (w *World) realm(target schema.Name) *realm {
 		return r
 	}
 	return &w.audit.own
+}
+
+func (w *World) spoilt() bool {
+	return w.audit.own.spoilt || slices.ContainsFunc(slices.Collect(maps.Values(w.audit.realms)), func(r *realm) bool { return r.spoilt })
 }
 
 // realmOf returns the realm of an upstream table, or of the table that it is a copy of.
@@ -143,7 +152,7 @@ func (w *World) auditCheckpoint(s *source, changes checkpoint.Changes) {
 			}
 		}
 		switch passed := marked || c.at.Before(cursor.Next); {
-		case passed && c.due():
+		case passed && c.due() && !w.audit.lapses[s]:
 			w.violate(passedOver, "the checkpoint of %s is past row %d at %s, which is not applied", s.id, c.id, c.event.position())
 		case !passed && c.applied:
 			w.violate(rowsOnce, "the checkpoint of %s would apply row %d at %s again", s.id, c.id, c.event.position())
@@ -153,8 +162,14 @@ func (w *World) auditCheckpoint(s *source, changes checkpoint.Changes) {
 
 // auditProgress checks what the status would say.
 func (w *World) auditProgress(k *worker, p flow.Progress) {
+	// A copy frees a shard that a row blocks, by passing its changes over until the snapshot.
+	for _, table := range p.Copies.Tables {
+		if k.wasBlocked {
+			w.auditLapse(k.source, table.Target)
+		}
+	}
 	applied := p.Applied.Point()
-	if at := slices.IndexFunc(k.changes, (*change).due); at >= 0 && k.changes[at].at.Before(applied) {
+	if at := slices.IndexFunc(k.changes, (*change).due); at >= 0 && k.changes[at].at.Before(applied) && !w.audit.lapses[k.source] {
 		w.violate(syncedTrue, "%s shows %s as applied, and row %d at %s is not", k.id, p.Applied, k.changes[at].id, k.changes[at].event.position())
 	}
 	// A worker that is fenced off hears only afterwards of what the master has done to the target meanwhile.
@@ -178,7 +193,7 @@ func (w *World) auditRest() {
 			w.auditShard(k, k.shown[name], p)
 		}
 		for _, c := range k.changes {
-			if name := c.event.Rows.Table; c.due() && k.shown[name].State == flow.Flowing {
+			if name := c.event.Rows.Table; c.due() && k.shown[name].State == flow.Flowing && !w.audit.lapses[k.source] {
 				w.fail(ownTable, "row %d of %s does not arrive, though its shard flows", c.id, k.shard(name))
 			}
 		}
@@ -186,7 +201,7 @@ func (w *World) auditRest() {
 			w.fail(everyWait, "%s stays at %s with no shard stopped", k.id, p.Applied)
 		}
 		// By now a fenced worker has heard all. A table that waits for its copy excuses no other.
-		if p.Stopped == 0 && (!p.Settled() || k.ledger.revoked) {
+		if p.Stopped+p.Copies.Unfinished+len(p.Diverged) == 0 && (!p.Settled() || k.ledger.revoked) {
 			w.auditExact(k.source)
 		}
 	}

@@ -76,7 +76,18 @@ func (w *World) auditStatement(s *source, e *event, had map[schema.Name][]*recor
 			w.original(part.Table) != part.To && (!w.replicates(part.Table) || w.realmOf(part.To).shared && w.realmOf(part.To) != r) {
 			w.audit.unfollowable[e] = true
 		}
+		if part.Kind == ddl.RenameTable && w.original(part.Table) == part.Table && w.replicates(part.To) && !w.replicates(part.Table) {
+			w.auditLapse(s, w.route(part.To))
+		}
+		// The target may still have what went by a name outside the task before.
+		if part.Kind == ddl.RenameTable && part.To.Schema == "out" {
+			w.audit.unfollowable[e] = true
+		}
 	}
+}
+
+func (w *World) auditLapse(s *source, target schema.Name) {
+	w.audit.lapses[s], w.realm(target).lapsed = true, true
 }
 
 func (w *World) auditDelete(name schema.Name, up *table, id int) {
@@ -91,7 +102,7 @@ func (w *World) auditWrite(s *source, plan apply.Table, c *change, routes []*slo
 	a, e, to := &w.audit, c.event, w.target.tables[plan.Target]
 	a.version++
 	if at := slices.IndexFunc(s.changes, func(other *change) bool { return other.id == c.id && other.due() }); at >= 0 &&
-		s.changes[at].at.Before(c.at) && w.route(s.changes[at].event.Rows.Table) == plan.Target && !w.realm(plan.Target).spoilt {
+		s.changes[at].at.Before(c.at) && w.route(s.changes[at].event.Rows.Table) == plan.Target && !w.realm(plan.Target).spoilt && !a.lapses[s] {
 		w.violate(rowsOnce, "row %d is changed at %s before its change at %s", c.id, e.position(), s.changes[at].event.position())
 	}
 	if c.After == nil || w.realm(plan.Target).stale {
@@ -146,13 +157,14 @@ func (w *World) auditExact(s *source) {
 			w.violate(syncedTrue, "the target still has %s", name)
 		}
 		for _, record := range t.rows {
-			if record.from == s && !matched[record] && !w.audit.excused[record.id] && w.audit.left[leftRow{name, record.id}] == nil {
+			if record.from == s && !matched[record] && !w.audit.excused[record.id] && w.audit.left[leftRow{name, record.id}] == nil &&
+				!(r.lapsed && r.departed) {
 				w.violate(syncedTrue, "%s has the extra row %s", name, t.show(record))
 			}
 		}
 	}
 	for left, from := range w.audit.left {
-		if t := w.target.tables[left.target]; from == s && !w.realm(left.target).spoilt && !w.audit.excused[left.id] && (t == nil || t.find(left.id) == nil) {
+		if t := w.target.tables[left.target]; from == s && !w.realm(left.target).spoilt && !w.realm(left.target).lapsed && !w.audit.excused[left.id] && (t == nil || t.find(left.id) == nil) {
 			w.violate(rowsOnce, "a row that its shard left in %s is gone", left.target)
 		}
 	}

@@ -152,6 +152,8 @@ func (w *World) finish(way string) {
 	for _, k := range w.workers {
 		if p := k.flow.Progress(); p.Stopped > 0 {
 			w.fail(everyWait, "%s stays %s, and no command is offered", k.shard(p.First.Name), p.First.State)
+		} else if p.Copies.Unfinished > 0 && !w.spoilt() {
+			w.fail(everyWait, "a copy of %s never ends: %v", k.id, k.failedCopies)
 		}
 	}
 }
@@ -169,7 +171,42 @@ func (w *World) takeExit(k *worker, way string) bool {
 		}
 		return true
 	}
+	return w.exitCopy(k)
+}
+
+// exitCopy repairs the target for a copy that it refuses, or has the rows deleted that a copy has found to be extra.
+func (w *World) exitCopy(k *worker) bool {
+	p := k.flow.Progress()
+	for _, stop := range p.Copies.Refused {
+		if unfit := (*misfit)(nil); errors.As(stop.Cause, &unfit) {
+			if !w.realmOf(stop.Name).troubled() && !w.audit.waived[k.shard(stop.Name)] {
+				w.fail(ownTable, "the copy of %s is refused with no cause from outside: %v", k.shard(stop.Name), stop.Cause)
+			}
+			w.makeRoom(w.route(stop.Name), unfit)
+			w.resume(w.workers...)
+			return true
+		}
+	}
+	for _, table := range p.Diverged {
+		if table.Extra && p.Copies.Unfinished == 0 {
+			w.logf("operator: resync %s --delete-extra", brief(table.Target.String()))
+			w.resync(k, table.Target, true)
+			return true
+		}
+	}
 	return false
+}
+
+func (w *World) makeRoom(target schema.Name, unfit *misfit) {
+	verb := " MODIFY "
+	if w.target.tables[target].slot(unfit.column) == nil {
+		verb = " ADD "
+	}
+	sql := "ALTER TABLE " + target.String() + verb + schema.Quote(unfit.column) + " VARCHAR(100)"
+	w.logf("operator: %s", brief(sql))
+	if err := w.alterByHand(sql); err != nil {
+		w.fail(everyWait, "%s cannot be repaired: %v", target, err)
+	}
 }
 
 // stays reports whether a shard is where it was, once all has happened that can.
@@ -232,15 +269,7 @@ func (w *World) exitBlock(k *worker, stop flow.Stopped, way string) {
 	var unfit *misfit
 	target := w.route(stop.Name)
 	if t := w.target.tables[target]; way != "binlog" && t != nil && errors.As(stop.Cause, &unfit) && errors.As(stop.Cause, new(*rowFailure)) {
-		verb := " MODIFY "
-		if t.slot(unfit.column) == nil {
-			verb = " ADD "
-		}
-		sql := "ALTER TABLE " + target.String() + verb + schema.Quote(unfit.column) + " VARCHAR(100)"
-		w.logf("operator: %s", brief(sql))
-		if err := w.alterByHand(sql); err != nil {
-			w.fail(everyWait, "%s cannot be repaired: %v", target, err)
-		}
+		w.makeRoom(target, unfit)
 	}
 	if way != "binlog" {
 		w.logf("operator: resume")

@@ -19,7 +19,9 @@ type author struct {
 	*player
 	// speeds holds the weight of each step, by name.
 	speeds map[string]int
-	lastID int
+	// kinds and columns are those that its ALTERs are drawn from.
+	kinds, columns []string
+	lastID         int
 	// clauses holds the ALTER clauses run so far, which other shards tend to repeat.
 	clauses []string
 }
@@ -31,6 +33,7 @@ func (a *author) chance(oneIn int) bool { return a.IntN(oneIn) == 0 }
 // Explore makes up and runs the history that a seed stands for. The error is a *Violation.
 func Explore(seed uint64) (History, error) {
 	a := &author{Rand: rand.New(rand.NewPCG(seed, 0)), speeds: map[string]int{}}
+	a.chooseWords()
 	rollout := a.chance(3)
 	a.player = play(a.start(rollout))
 	if rollout {
@@ -63,7 +66,7 @@ func (a *author) start(rollout bool) History {
 		mode = ""
 	}
 	return History{
-		options: oneLine(fmt.Sprintf("shards=(%s) %s %s %s", strings.Join(tables, ","), mode, pick(a, "", "", "busy"), pick(a, "", "", "cold"))),
+		options: oneLine(fmt.Sprintf("shards=(%s) %s %s %s", strings.Join(tables, ","), mode, pick(a, "", "", "busy"), pick(a, "", "", "", "cold", "cold", "cold copying"))),
 		table:   "(id INT" + pick(a, " PRIMARY KEY", " PRIMARY KEY", "") + ", a VARCHAR(10), b INT)",
 	}
 }
@@ -84,7 +87,7 @@ func (a *author) writeMixture() {
 	actions := a.menu([]func(){a.stir, a.stir, a.stir, a.stir, a.hurry, a.writeRows, a.writeRows, a.writeRows, a.alter},
 		a.alter, a.createOrDrop, a.rename, a.changeOnline, a.fault, a.fault, a.stall, a.pause)
 	if a.chance(2) {
-		actions = a.menu(actions, a.refuse, a.rule, a.repair, a.stopOrStart)
+		actions = a.menu(actions, a.refuse, a.rule, a.repair, a.stopOrStart, a.resync)
 	}
 	for range pick(a, 6, 10, 14, 14, 30) {
 		if a.err == nil {
@@ -142,7 +145,13 @@ func (a *author) fault() {
 }
 
 func (a *author) stall() {
-	a.do(strings.TrimSpace("stall " + pick(a, "", "", "master", "plan", "hear", "ddl", "lane", "write", "save", "forget")))
+	a.do(strings.TrimSpace("stall " + pick(a, "", "", "master", "plan", "hear", "ddl", "lane", "write", "save", "forget", "copy")))
+}
+
+func (a *author) resync() {
+	if s, name, found := a.existing(); found {
+		a.dof("resync %s source=%s", plain(name), s.id)
+	}
 }
 
 func (a *author) pause() {
@@ -232,7 +241,7 @@ func (a *author) run(s *source, format string, args ...any) bool {
 
 func (a *author) writeRows() { a.writeTransaction(true) }
 
-func (a *author) writeTransaction(mayBeLarge bool) {
+func (a *author) writeTransaction(extreme bool) {
 	s := a.source()
 	tables := a.tables(s)
 	var statements []string
@@ -247,8 +256,10 @@ func (a *author) writeTransaction(mayBeLarge bool) {
 					how = "twin"
 				}
 			}
-			if how == "*" && mayBeLarge && a.chance(4) {
+			if how == "*" && extreme && a.chance(4) {
 				how = "**"
+			} else if how == "*" && extreme && a.chance(5) {
+				how = "null"
 			}
 			rows = append(rows, "id="+strconv.Itoa(id)+" "+how)
 		}

@@ -8,18 +8,27 @@ import (
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
+// chooseWords gives some histories few kinds of clause and few names, so that one column has a long story.
+func (a *author) chooseWords() {
+	a.kinds = []string{"add", "drop", "modify", "rename", "add", "modify", "swap", "collate", "index", "unindex", "move"}
+	a.columns = []string{"c", "d", "a", "b"}
+	if a.chance(4) {
+		a.kinds, a.columns = []string{"add", "drop", pick(a, a.kinds...)}, a.columns[:pick(a, 1, 2, 4)]
+	}
+}
+
 // clause draws a change of a table. The names are few, so that shards often meet on them.
 func (a *author) clause(def *schema.Table) string {
 	var own []string
 	for _, column := range def.Columns {
-		if column.Name != "id" {
+		if slices.Contains(a.columns, column.Name) {
 			own = append(own, column.Name)
 		}
 	}
-	name := pick(a, "c", "d", "a", "b")
+	name := pick(a, a.columns...)
 	definition := pick(a, "INT", "BIGINT", "VARCHAR(10)", "VARCHAR(20)", "TEXT", "VARCHAR(10) COLLATE utf8mb4_bin") +
 		pick(a, "", "", "", " DEFAULT 1", " DEFAULT 2", " NOT NULL", " NOT NULL DEFAULT 1")
-	kind := pick(a, "add", "drop", "modify", "rename", "add", "modify", "swap", "collate", "index", "unindex", "move")
+	kind := pick(a, a.kinds...)
 	if len(own) == 0 || kind == "add" {
 		return "ADD " + name + " " + definition + pick(a, "", "", " FIRST", " AFTER id")
 	}

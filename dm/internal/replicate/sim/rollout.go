@@ -189,7 +189,7 @@ func (w *World) auditAlike() {
 }
 
 func (a *author) writeRollout() {
-	for range pick(a, 1, 1, 2, 2, 3, 3, 5) {
+	for length := pick(a, 1, 1, 2, 2, 3, 3, 5); a.err == nil && len(a.stages) <= length; {
 		a.do("migrate " + a.alteration(a.stages[len(a.stages)-1]))
 	}
 	actions := a.menu([]func(){a.hurry, a.stir, a.stir, func() { a.writeTransaction(false) }}, a.fault, a.stall)

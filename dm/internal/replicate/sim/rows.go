@@ -64,6 +64,7 @@ func kindOf(c row.Change) binlog.Kind {
 //	delete
 //	twin   inserts the same row again, into a table without a key
 //	*      gives each column a value that no other write or column has
+//	null   does so, but for NULL wherever that may stand
 //	**     does so with the largest values that fit
 func (s *source) writeRow(name schema.Name, fields []string) (*change, error) {
 	up := s.tables[name]
@@ -103,10 +104,13 @@ func (s *source) writeRow(name schema.Name, fields []string) (*change, error) {
 func (s *source) values(up *table, fields []string) (map[*slot]*string, error) {
 	values := map[*slot]*string{}
 	for _, field := range slices.Backward(fields) {
-		if field == "*" || field == "**" {
+		if field == "*" || field == "**" || field == "null" {
 			s.w.audit.tags++
 			for i, column := range up.def.Columns {
 				values[up.slots[i]] = new(tagged(column, s.w.audit.tags*100+i, field == "**"))
+				if field == "null" && column.Nullable {
+					values[up.slots[i]] = nil
+				}
 			}
 			continue
 		}
@@ -146,7 +150,7 @@ func (t *table) image(values cells) row.Row {
 // decode stands for reading a row event, which only the definition that it was written with can do.
 func (s *source) decode(rows *binlog.Rows, def *schema.Table) ([]row.Change, error) {
 	e := s.byRows[rows]
-	if !slices.EqualFunc(def.Columns, e.def.Columns, schema.Column.Equal) {
+	if !sameColumns(def, e.def) {
 		if !s.w.realmOf(rows.Table).spoilt {
 			s.w.violate(rowsOnce, "the rows at %s of %s are read as\n%s", e.position(), s.shard(rows.Table), def.CreateSQL(rows.Table))
 		}

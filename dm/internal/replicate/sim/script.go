@@ -43,7 +43,7 @@ func Start(options string, lines ...string) (*World, error) {
 	ws := words(strings.Fields(options))
 	s := setup{
 		table: baseTable, tables: ws.values("shards", "db1", "db2"), stock: ws.values("stock"),
-		mode: config.ShardOptimistic, strict: ws.has("strict"), busy: ws.has("busy"), states: ws.has("states"),
+		mode: config.ShardOptimistic, strict: ws.has("strict"), busy: ws.has("busy"), copying: ws.has("copying"), states: ws.has("states"),
 	}
 	if ws.has("pessimistic") {
 		s.mode = config.ShardPessimistic
@@ -151,6 +151,8 @@ func (w *World) disturb(verb string, ws words, k *worker) (err error) {
 		w.master.failOver()
 	case "stall":
 		w.stalled = ws
+	case "resync":
+		w.resync(k, w.route(w.Shard(ws.at(0)).Name), ws.has("delete-extra"))
 	case "repeat":
 		w.master.repeat(k)
 	case "jam":

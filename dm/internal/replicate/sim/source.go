@@ -2,7 +2,6 @@ package sim
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -210,23 +209,20 @@ func (s *source) swapIn(name, original schema.Name) error {
 		return errors.New("the table has changed since its copy was made")
 	}
 	life := copied.ghost.of
-	trial := &table{def: life.def, slots: life.slots}
-	for _, r := range life.rows {
-		trial.rows = append(trial.rows, &record{id: r.id, cells: maps.Clone(r.cells), from: r.from})
-	}
+	trial := life.clone()
 	for _, alteration := range copied.ghost.alterations {
 		if err := trial.alter(alteration); err != nil {
 			return err
 		}
 	}
 	for other, t := range s.tables {
-		if t == life && s.w.replicates(other) {
+		if t == life && s.w.original(other) == other {
 			return errors.New("the table lives on under another name")
 		} else if t == life {
 			s.tables[other] = newTable(life.def)
 		}
 	}
-	*life, s.tables[name] = *trial, life
+	*life, s.tables[name] = trial, life
 	return nil
 }
 

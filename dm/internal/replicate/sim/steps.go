@@ -41,6 +41,7 @@ var (
 		ofRun("look", func(k *worker) bool { return k.looking != nil }, (*worker).look),
 		ofRun("ddl", func(k *worker) bool { return len(k.jobs) > 0 }, func(k *worker) { k.runJob(false) }),
 		ofRun("overtake", func(k *worker) bool { return len(k.jobs) > 1 }, func(k *worker) { k.runJob(true) }),
+		ofRun("copy", func(k *worker) bool { return k.readyCopy() != nil }, (*worker).copy),
 		ofRun("forget", func(k *worker) bool { return len(k.spent) > 0 }, (*worker).forget),
 		ofRun("idle", func(k *worker) bool { return k.stirred }, func(k *worker) { k.input(flow.Idle{}) }),
 		ofRun("lane", func(k *worker) bool { return k.canRead(flow.Lane) }, func(k *worker) { k.read(flow.Lane) }),
@@ -100,10 +101,13 @@ func (w *World) hurry(workers ...*worker) {
 func (w *World) drain() {
 	// A Flow sets a timer at one tick, and acts on it at a later one.
 	for quiet, rounds := 0, 0; quiet < 2; rounds++ {
-		w.hurry(w.workers...)
+		// A copy that the target refuses is tried again for ever.
+		if w.hurry(w.workers...); rounds > 6 && slices.ContainsFunc(w.workers, (*worker).copyFails) {
+			break
+		}
 		quiet++
 		for _, k := range w.workers {
-			if k.run != nil && (len(w.stalled) == 0 && k.resync() || k.pass(wait)) {
+			if k.run != nil && k.pass(wait) {
 				quiet = 0
 			}
 		}

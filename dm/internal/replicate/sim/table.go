@@ -47,6 +47,10 @@ func newTable(def *schema.Table) *table {
 
 func keyed(def *schema.Table) bool { return def.Index("PRIMARY") >= 0 }
 
+func sameColumns(a, b *schema.Table) bool {
+	return slices.EqualFunc(a.Columns, b.Columns, schema.Column.Equal)
+}
+
 func (t *table) slot(name string) *slot {
 	if at := t.def.Column(name); at >= 0 {
 		return t.slots[at]

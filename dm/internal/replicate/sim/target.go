@@ -194,7 +194,7 @@ func (t *table) routes(plan apply.Table, after row.Row) ([]*slot, error) {
 }
 
 // write applies one row change. Like the real writer, it takes a row that it cannot find for no error.
-func (t *target) write(s *source, plan apply.Table, c *change) error {
+func (t *target) write(s *source, plan apply.Table, c *change, safe bool) error {
 	to := t.tables[plan.Target]
 	switch {
 	case t.jam > 0 && c.id%t.jam == 0:
@@ -208,19 +208,16 @@ func (t *target) write(s *source, plan apply.Table, c *change) error {
 		return err
 	}
 	old := to.match(c, routes, keyed(plan.Source))
+	if safe && keyed(plan.Source) {
+		old = to.find(c.id)
+	}
 	switch {
-	case c.Before == nil && keyed(to.def) && to.find(c.id) != nil:
+	case c.Before == nil && old == nil && keyed(to.def) && to.find(c.id) != nil:
 		return errors.New("duplicate key")
 	case c.After == nil:
 		to.remove(old)
 	case c.Before == nil || old != nil || keyed(plan.Source):
-		values := map[*slot]*string{}
-		for i, column := range routes {
-			if values[column] = nil; c.After[i].Kind != row.Null {
-				values[column] = &c.After[i].Text
-			}
-		}
-		next, err := to.edited(old, values)
+		next, err := to.edited(old, valuesOf(c.After, routes))
 		if err != nil {
 			return err
 		}
@@ -232,6 +229,16 @@ func (t *target) write(s *source, plan apply.Table, c *change) error {
 	}
 	t.w.auditWrite(s, plan, c, routes)
 	return nil
+}
+
+func valuesOf(image row.Row, routes []*slot) map[*slot]*string {
+	values := map[*slot]*string{}
+	for i, column := range routes {
+		if values[column] = nil; image[i].Kind != row.Null {
+			values[column] = &image[i].Text
+		}
+	}
+	return values
 }
 
 // match finds the row that a change is about: by its key, or else by all its values.

@@ -21,6 +21,7 @@ type worker struct {
 	// run is nil between two runs. paused and stopped keep the next from starting.
 	*run
 	paused, stopped bool
+	wasBlocked      bool
 	// enrolments numbers the rosters.
 	enrolments int
 	// shown holds the shards' states as last seen, which stay in the status after a run.
@@ -40,7 +41,10 @@ type run struct {
 	saving  *pending[flow.Save]
 	looking *pending[flow.Look]
 	jobs    []*job
+	copies  []*copyJob
 	spent   []string
+	// failedCopies holds why each shard's last copy failed, if it did.
+	failedCopies map[schema.Name]error
 
 	// roster names the latest enrolment. outbox goes to etcd, and inbox has come from it.
 	roster string
@@ -56,10 +60,14 @@ type pending[E flow.Effect] struct {
 
 func newWorker(s *source) *worker {
 	k := &worker{w: s.w, source: s, ledger: &ledger{}, shown: map[schema.Name]flow.Stopped{}}
-	first := checkpoint.Changes{Clear: true, Source: checkpoint.Source{Head: checkpoint.At(s.end)}, Shards: map[schema.Name]*checkpoint.Shard{}}
+	first := checkpoint.Changes{Clear: true, Source: checkpoint.Source{Head: checkpoint.At(s.end), Copied: true}, Shards: map[schema.Name]*checkpoint.Shard{}}
 	for name, t := range s.tables {
 		if k.w.replicates(name) {
 			first.Shards[name] = &checkpoint.Shard{Table: t.def, Target: k.w.route(name)}
+		}
+		if k.w.replicates(name) && k.w.copying {
+			first.Shards[name].Copy = &checkpoint.Copy{Reason: checkpoint.FirstCopy, Blank: true, Skip: true}
+			k.w.auditLapse(s, k.w.route(name))
 		}
 	}
 	k.w.target.ledgers[s] = k.ledger
@@ -69,7 +77,7 @@ func newWorker(s *source) *worker {
 
 func (k *worker) open() {
 	settings := flow.Settings{Subtask: k.w.subtask, Source: k.id, Rules: k.w.rules, Decode: k.decode}
-	k.run = &run{flow: flow.New(settings, flow.Start{State: k.ledger.claim()}, k.w.now), streams: [2]int{-1, -1}}
+	k.run = &run{flow: flow.New(settings, flow.Start{State: k.ledger.claim()}, k.w.now), streams: [2]int{-1, -1}, failedCopies: map[schema.Name]error{}}
 }
 
 func (k *worker) start() {
@@ -147,6 +155,12 @@ func (k *worker) begin(effect flow.Effect) {
 		k.ask(e)
 	case flow.Execute:
 		k.jobs = append(k.jobs, &job{Execute: e})
+	case flow.OpenCopy:
+		k.copies = append(k.copies, &copyJob{Order: e.Order})
+	case flow.RunCopy:
+		k.runCopy(e.Order)
+	case flow.CloseCopy:
+		k.closeCopy(e.Target)
 	case flow.Cancel:
 		k.jobs = slices.DeleteFunc(k.jobs, func(j *job) bool { return j.Job == e.Job })
 	case flow.Forget:
@@ -178,7 +192,11 @@ func (k *worker) expect(alone bool, what string) {
 // frozen copies a checkpoint, as the driver does by turning it into SQL at once.
 func frozen(e flow.Save) flow.Save {
 	e.Source.Databases, e.Source.Repairs = maps.Clone(e.Source.Databases), maps.Clone(e.Source.Repairs)
+	e.Source.Strays = maps.Clone(e.Source.Strays)
 	for _, shard := range e.Shards {
+		if shard != nil && shard.Copy != nil {
+			shard.Copy = new(*shard.Copy)
+		}
 		if shard != nil && shard.Cursor != nil {
 			shard.Cursor = new(*shard.Cursor)
 		}
@@ -288,6 +306,7 @@ func (k *worker) watchStates(f *flow.Flow) {
 		}
 		switch label := k.w.label(k.shard(name)); {
 		case is.State == flow.Blocked:
+			k.wasBlocked = true
 			k.w.logf("%s: blocked: %s", label, brief(firstLine(is.Cause)))
 		case k.w.states:
 			k.w.logf("%s: %s", label, is.State)

@@ -41,6 +41,8 @@ type setup struct {
 	ignore []string
 	// busy makes the sources seem to have much more binlog, and the marks seem large.
 	busy bool
+	// copying has the task start with its first copy, and not after it.
+	copying bool
 	// states has the shards' changes of state logged, in place of the locks' answers.
 	states bool
 }
@@ -66,7 +68,7 @@ type World struct {
 func newWorld(s setup) *World {
 	w := &World{setup: s, now: time.Date(2024, 1, 1, 12, 0, 0, 0, time.UTC), audit: newAudit()}
 	w.subtask = &config.Subtask{
-		Name: task, ShardMode: s.mode, StrictOptimistic: s.strict, CaseSensitive: true,
+		Name: task, Mode: config.ModeAll, ShardMode: s.mode, StrictOptimistic: s.strict, CaseSensitive: true,
 		OnlineDDL: true, ShadowTableRules: []string{"^_(.+)_gho$"}, TrashTableRules: []string{"^_(.+)_del$"},
 		RouteRules:     []config.RouteRule{{SchemaPattern: "db*", TablePattern: "tb*", TargetSchema: Merged.Schema, TargetTable: Merged.Table}},
 		BlockAllowList: &config.BlockAllowList{IgnoreDBs: []string{"out"}},

@@ -49,7 +49,7 @@ func (k *worker) commitRows(r *round) {
 		if c.applied {
 			k.w.violate(rowsOnce, "the change of row %d at %s is applied twice", c.id, c.event.position())
 		}
-		err := k.w.target.write(k.source, plan, c)
+		err := k.w.target.write(k.source, plan, c, given.Safe)
 		if err == nil {
 			c.applied, k.ledger.marks[plan.Shard] = true, append(k.ledger.marks[plan.Shard], c.at)
 			continue
