@@ -8,11 +8,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmerge/dm/internal/testdb"
 	"github.com/shardmerge/dm/tests/harness"
 )
 
 func TestCutOversOfTheRealTool(t *testing.T) {
-	s := newSite(t, layout{})
+	// The tool refuses drop_swap on later releases.
+	s := newSite(t, layout{upstream: testdb.Options{Release: testdb.MySQL57}})
 	for _, online := range []bool{true, false} {
 		s.run(fmt.Sprint("each way to swap, with online-ddl ", online), func(j *job) {
 			j.task.Settings["online-ddl"] = online
@@ -119,7 +121,7 @@ func TestFirstSchemas(t *testing.T) {
 			require.Contains(j, j.awaitBlocked(tb.Table).Reason, "binlog-schema update")
 			j.flows(other)
 			require.Equal(j, "0", j.down.Value("SELECT COUNT(*) FROM "+tb.to.String()))
-			j.Ctl("binlog-schema", "update", j.name, j.name, "tb", j.WriteFile("tb.sql", "CREATE TABLE tb "+upstream))
+			j.Ctl("binlog-schema", "update", "-s", "s0", j.name, j.name, "tb", j.WriteFile("tb.sql", "CREATE TABLE tb "+upstream))
 			j.awaitSynced()
 			require.Equal(j, "2 300 paid", j.down.Value("SELECT CONCAT_WS(' ', qty, price, state) FROM "+tb.to.String()))
 		})
@@ -140,7 +142,8 @@ func TestFirstSchemas(t *testing.T) {
 		j.task.Databases = all
 		j.StartTask(j.task)
 		j.exec("INSERT INTO $db_2.tb VALUES (999999, 'stray')")
-		require.Contains(j, j.awaitBlocked(m.shards[1]).Reason, "`v`")
+		j.awaitRow(m.to, 999999)
+		require.Equal(j, "stray", j.down.Value("SELECT v FROM "+m.to.String()+" WHERE id = 999999"))
 		require.Equal(j, "0", j.down.Value("SELECT COUNT(w) FROM "+m.to.String()))
 	})
 }

@@ -40,7 +40,7 @@ func (s story) judge(target func() (*schema.Table, error)) (Finding, error) {
 	}
 	if err != nil {
 		f.Doubt = dmerr.SchemaMismatch.Wrap(err, "%s has been changed upstream since this position, and its target does not show how it was here", s.name).
-			Fix("Give its CREATE TABLE as of this position with `dmctl binlog-schema update <task> <database> <table> <file>`.")
+			Fix("Give its CREATE TABLE as of this position with `dmctl binlog-schema update -s <source> <task> <database> <table> <file>`.")
 		return f, nil
 	}
 	f.Table = table
