@@ -1,6 +1,6 @@
 #!/bin/sh
 # Finds a program that the tests need, installs it if there is none, and prints its path.
-# Usage: setup.sh mysqld|other-mysqlds|pt-online-schema-change|golangci-lint
+# Usage: setup.sh mysqld|other-mysqlds|pt-online-schema-change|chromium|prometheus|promtool|golangci-lint
 # other-mysqlds installs every release that internal/testdb names, and prints all but 8.0.33 as a value for $OTHER_MYSQLDS.
 set -eu
 
@@ -36,6 +36,21 @@ from_debian() {
 	apt-get update >&2 && apt-get install --yes --no-install-recommends --no-upgrade "$@" >&2
 }
 
+# unpack puts the files of the distribution's packages $2... in .tools/$1, which needs no root.
+unpack() {
+	folder=$tools/$1
+	shift
+	echo "setup: unpacking $* in $folder" >&2
+	rm -rf "$folder"
+	mkdir -p "$folder"
+	(
+		cd "$folder" && apt-get download "$@" >&2 || exit
+		for package in ./*.deb; do
+			dpkg --extract "$package" . && rm "$package" || exit
+		done
+	)
+}
+
 # unpack_mariadb puts the distribution's MariaDB in .tools/mariadb. Installed, it would displace MySQL.
 unpack_mariadb() {
 	command -v apt-get >/dev/null || return 1
@@ -43,15 +58,7 @@ unpack_mariadb() {
 	# shellcheck disable=SC2086 # a list of words
 	dpkg --status $libraries >/dev/null 2>&1 || from_debian $libraries ||
 		fail "MariaDB needs libraries. Run this, then try again: sudo apt-get install" $libraries
-	echo "setup: unpacking MariaDB in $tools/mariadb" >&2
-	rm -rf "$tools/mariadb"
-	mkdir -p "$tools/mariadb"
-	(
-		cd "$tools/mariadb" && apt-get download mariadb-server-core mariadb-client-core >&2 || exit
-		for package in ./*.deb; do
-			dpkg --extract "$package" . && rm "$package" || exit
-		done
-	)
+	unpack mariadb mariadb-server-core mariadb-client-core
 }
 
 # internal/testdb looks in the same places, in the same order.
@@ -90,6 +97,23 @@ pt-online-schema-change)
 	first pt-online-schema-change || fail "no pt-online-schema-change. Install Percona Toolkit" \
 		"(sudo apt-get install percona-toolkit, brew install percona-toolkit), or set PT_OSC to the program's path."
 	;;
+chromium)
+	if [ -n "${CHROMIUM:-}" ]; then
+		first "$CHROMIUM" || fail "\$CHROMIUM names $CHROMIUM, which is not a program"
+		exit
+	fi
+	first chromium chromium-browser google-chrome && exit
+	from_debian chromium fonts-dejavu-core || true
+	first chromium || fail "no browser. Install Chromium (sudo apt-get install chromium), or set CHROMIUM to its or Chrome's path."
+	;;
+prometheus | promtool)
+	first "$1" "$tools/prometheus/usr/bin/$1" && exit
+	# Installed, Prometheus would run as a service. Later releases have promtool in a package of its own.
+	# shellcheck disable=SC2046 # a list of words
+	{ apt-cache show prometheus >/dev/null 2>&1 || apt-get update >&2; } &&
+		unpack prometheus prometheus $(apt-cache search --names-only '^promtool$' | cut -d' ' -f1) || true
+	first "$tools/prometheus/usr/bin/$1" || fail "no $1. Run apt-get update and try again, or put Prometheus's programs on PATH."
+	;;
 golangci-lint)
 	first "${GOLANGCI_LINT:-$tools/lint/bin/golangci-lint}" && exit
 	[ -z "${GOLANGCI_LINT:-}" ] || fail "\$GOLANGCI_LINT names $GOLANGCI_LINT, which is not a program"
@@ -102,6 +126,6 @@ golangci-lint)
 	first "$tools/lint/bin/golangci-lint" || fail "no golangci-lint. Install version 2, or set GOLANGCI_LINT to its path."
 	;;
 *)
-	fail "usage: $0 mysqld|other-mysqlds|pt-online-schema-change|golangci-lint"
+	fail "usage: $0 mysqld|other-mysqlds|pt-online-schema-change|chromium|prometheus|promtool|golangci-lint"
 	;;
 esac
