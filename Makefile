@@ -8,7 +8,7 @@ RELEASE   = shardmerge-dm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' ./dm ./internal ./tests)))
 
 .PHONY: build test unit integration upstreams stock race chaos fidelity fuzz simulate bench lint demo generate dist clean
-.PHONY: setup previous mysqld mysqlds pt-osc $(PROGRAMS:%=bin/%)
+.PHONY: setup previous mysqld mysqlds pt-osc chromium prometheus $(PROGRAMS:%=bin/%)
 .NOTPARALLEL:
 
 build: $(PROGRAMS:%=bin/%) bin/tidb-server
@@ -21,11 +21,11 @@ bin/tidb-server: tools/go.mod tools/go.sum
 	go build -C tools -ldflags=-checklinkname=0 -o ../$@ github.com/pingcap/tidb/cmd/tidb-server
 	@touch $@
 
-setup: mysqld mysqlds pt-osc
+setup: mysqld mysqlds pt-osc chromium prometheus
 	@scripts/setup.sh golangci-lint
 
-mysqld:
-	@scripts/setup.sh mysqld
+mysqld chromium prometheus:
+	@scripts/setup.sh $@
 
 # Every supported upstream release.
 mysqlds:
@@ -45,7 +45,7 @@ unit:
 
 # Results depend on programs that `go test` does not see, so they are never cached.
 # Without the previous release the upgrade suite fails, and the others still run.
-integration: build mysqld mysqlds pt-osc
+integration: build mysqld mysqlds pt-osc chromium prometheus
 	-scripts/build-previous.sh
 	go test -tags integration -count=1 -timeout 40m $(TESTFLAGS) $(INTEGRATION)
 
@@ -95,8 +95,9 @@ lint:
 	go vet -tags integration,stock ./...
 	linter=$$(scripts/setup.sh golangci-lint) && "$$linter" run
 
+# DEMOFLAGS=-stay leaves the cluster up, with a live conflict.
 demo: build mysqld
-	go run ./demo
+	go run ./demo $(DEMOFLAGS)
 
 # Needs protoc on PATH.
 generate:
