@@ -151,8 +151,8 @@ func (t turn) endVacancy() (err error) {
 	case vacancy == nil:
 		return nil
 	case vacancy.Keep:
-	// A new name that is replicated has been given a target of its own.
-	case vacancy.Renamed != nil && !t.f.Replicates(*vacancy.Renamed):
+	// A new name that is replicated has been given a target of its own, and a tool's trash gets none.
+	case vacancy.Renamed != nil && !t.f.Replicates(*vacancy.Renamed) && !t.f.isTrash(*vacancy.Renamed):
 		_, err = t.move(t.f.route(*vacancy.Renamed))
 	default:
 		_, err = t.empty("DROP TABLE")

@@ -42,8 +42,12 @@ type Settings struct {
 // Replicates reports whether a table's rows go to the target.
 func (s *Settings) Replicates(name schema.Name) bool {
 	_, shadow := s.Rules.Shadow(name)
+	return !shadow && !s.isTrash(name) && s.Rules.Wanted(name)
+}
+
+func (s *Settings) isTrash(name schema.Name) bool {
 	_, trash := s.Rules.Trash(name)
-	return !shadow && !trash && s.Rules.Wanted(name)
+	return trash
 }
 
 func (s *Settings) inLocks() bool { return s.Subtask.ShardMode != config.ShardNone }

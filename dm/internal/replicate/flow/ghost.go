@@ -53,7 +53,7 @@ func (g ghost) owners() []*shard { return g.candidates(func(*shard) bool { retur
 
 func (g ghost) candidates(resembles func(*shard) bool) []*shard {
 	replicated := g.f.Replicates(g.name)
-	if _, trash := g.f.Rules.Trash(g.name); trash || replicated && (!g.f.inLocks() || g.f.merges(g.name)) {
+	if g.f.isTrash(g.name) || replicated && (!g.f.inLocks() || g.f.merges(g.name)) {
 		return nil
 	}
 	namesake := g.namesake()

@@ -80,8 +80,7 @@ func (f *Flow) makesWay(s *shard, st statement) bool {
 
 // mayReturn reports whether a table that is renamed to a name may be about to be replaced by its copy.
 func (f *Flow) mayReturn(s *shard, kept ghosts, to schema.Name) bool {
-	_, trash := f.Rules.Trash(to)
-	return trash || awaitsSwap(f.Settings, s.name, kept)
+	return f.isTrash(to) || awaitsSwap(f.Settings, s.name, kept)
 }
 
 func (r renaming) moveOut() error {
