@@ -30,10 +30,14 @@ const (
 	forwardedHeader = "dm-forwarded"
 )
 
+// local lists the methods that are about the master that is called.
+var local = []string{"GetMasterCfg", "OperateLeader"}
+
 // repeatable lists the methods that can be run again when the leader changes under them.
 var repeatable = []string{
 	"QueryStatus", "ShowDDLLocks", "RegisterWorker", "ListMember", "CheckTask", "GetCfg", "GetSubTaskCfg",
 	"ExplainDDLLock", "DDLLockHistory", "CheckDDL", "WaitTask",
+	"ListTaskConfigs", "ListSourceConfigs", "ListColumnMaps", "GetValidationStatus", "GetValidationError", "OfflineMember",
 }
 
 var (
@@ -45,7 +49,7 @@ var (
 
 // route is the interceptor that runs each call of the Master service on the leader.
 func (s *server) route(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	if !strings.HasPrefix(info.FullMethod, "/pb.Master/") || info.FullMethod == pb.Master_GetMasterCfg_FullMethodName {
+	if !strings.HasPrefix(info.FullMethod, "/pb.Master/") || slices.Contains(local, path.Base(info.FullMethod)) {
 		return handler(ctx, request)
 	}
 	method := path.Base(info.FullMethod)

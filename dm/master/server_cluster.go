@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -79,7 +80,7 @@ func listMembers(ctx context.Context, request *pb.ListMemberRequest) ([]*pb.Memb
 		}
 		list := &pb.ListWorkerMember{}
 		for _, w := range workers {
-			list.Workers = append(list.Workers, &pb.WorkerInfo{Name: w.Name, Addr: w.Addr, Stage: w.Stage(), Source: w.Source})
+			list.Workers = append(list.Workers, &pb.WorkerInfo{Name: w.Name, Addr: w.Addr, Stage: w.Stage(), Source: cmp.Or(w.Source, w.Relay)})
 		}
 		members = append(members, &pb.Members{Member: &pb.Members_Worker{Worker: list}})
 	}
@@ -105,6 +106,22 @@ func (s *server) GetCfg(ctx context.Context, request *pb.GetCfgRequest) (*pb.Get
 		err = dmerr.Unsupported.New("configurations of type %s are not supported", request.Type).Fix("Ask for a task, a source, a master or a worker.")
 	}
 	reply.Result, reply.Msg = outcome("", err)
+	return reply, nil
+}
+
+// ListTaskConfigs returns the file of each task.
+func (s *server) ListTaskConfigs(ctx context.Context, _ *pb.ListConfigsRequest) (*pb.ListTaskConfigsResponse, error) {
+	exported, err := actions(ctx).ExportTasks(ctx)
+	reply := &pb.ListTaskConfigsResponse{TaskConfigs: exported.Files}
+	reply.Result, reply.Msg = outcome(exported.Notice, err)
+	return reply, nil
+}
+
+// ListSourceConfigs returns the file of each source.
+func (s *server) ListSourceConfigs(ctx context.Context, _ *pb.ListConfigsRequest) (*pb.ListSourceConfigsResponse, error) {
+	exported, relays, err := actions(ctx).ExportSources(ctx)
+	reply := &pb.ListSourceConfigsResponse{SourceConfigs: exported.Files, RelayWorkers: relays}
+	reply.Result, reply.Msg = outcome(exported.Notice, err)
 	return reply, nil
 }
 

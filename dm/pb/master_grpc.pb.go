@@ -22,29 +22,44 @@ import (
 const _ = grpc.SupportPackageIsVersion7
 
 const (
-	Master_StartTask_FullMethodName      = "/pb.Master/StartTask"
-	Master_OperateTask_FullMethodName    = "/pb.Master/OperateTask"
-	Master_QueryStatus_FullMethodName    = "/pb.Master/QueryStatus"
-	Master_ShowDDLLocks_FullMethodName   = "/pb.Master/ShowDDLLocks"
-	Master_UnlockDDLLock_FullMethodName  = "/pb.Master/UnlockDDLLock"
-	Master_OperateSource_FullMethodName  = "/pb.Master/OperateSource"
-	Master_RegisterWorker_FullMethodName = "/pb.Master/RegisterWorker"
-	Master_ListMember_FullMethodName     = "/pb.Master/ListMember"
-	Master_CheckTask_FullMethodName      = "/pb.Master/CheckTask"
-	Master_GetCfg_FullMethodName         = "/pb.Master/GetCfg"
-	Master_GetSubTaskCfg_FullMethodName  = "/pb.Master/GetSubTaskCfg"
-	Master_HandleError_FullMethodName    = "/pb.Master/HandleError"
-	Master_OperateSchema_FullMethodName  = "/pb.Master/OperateSchema"
-	Master_GetMasterCfg_FullMethodName   = "/pb.Master/GetMasterCfg"
-	Master_Encrypt_FullMethodName        = "/pb.Master/Encrypt"
-	Master_RuleDDLLock_FullMethodName    = "/pb.Master/RuleDDLLock"
-	Master_ExplainDDLLock_FullMethodName = "/pb.Master/ExplainDDLLock"
-	Master_DDLLockHistory_FullMethodName = "/pb.Master/DDLLockHistory"
-	Master_CheckDDL_FullMethodName       = "/pb.Master/CheckDDL"
-	Master_ReviseTask_FullMethodName     = "/pb.Master/ReviseTask"
-	Master_WaitTask_FullMethodName       = "/pb.Master/WaitTask"
-	Master_VerifyTask_FullMethodName     = "/pb.Master/VerifyTask"
-	Master_Resync_FullMethodName         = "/pb.Master/Resync"
+	Master_StartTask_FullMethodName              = "/pb.Master/StartTask"
+	Master_OperateTask_FullMethodName            = "/pb.Master/OperateTask"
+	Master_QueryStatus_FullMethodName            = "/pb.Master/QueryStatus"
+	Master_ShowDDLLocks_FullMethodName           = "/pb.Master/ShowDDLLocks"
+	Master_UnlockDDLLock_FullMethodName          = "/pb.Master/UnlockDDLLock"
+	Master_OperateSource_FullMethodName          = "/pb.Master/OperateSource"
+	Master_RegisterWorker_FullMethodName         = "/pb.Master/RegisterWorker"
+	Master_ListMember_FullMethodName             = "/pb.Master/ListMember"
+	Master_CheckTask_FullMethodName              = "/pb.Master/CheckTask"
+	Master_GetCfg_FullMethodName                 = "/pb.Master/GetCfg"
+	Master_GetSubTaskCfg_FullMethodName          = "/pb.Master/GetSubTaskCfg"
+	Master_HandleError_FullMethodName            = "/pb.Master/HandleError"
+	Master_OperateSchema_FullMethodName          = "/pb.Master/OperateSchema"
+	Master_GetMasterCfg_FullMethodName           = "/pb.Master/GetMasterCfg"
+	Master_Encrypt_FullMethodName                = "/pb.Master/Encrypt"
+	Master_ListTaskConfigs_FullMethodName        = "/pb.Master/ListTaskConfigs"
+	Master_ListSourceConfigs_FullMethodName      = "/pb.Master/ListSourceConfigs"
+	Master_TransferSource_FullMethodName         = "/pb.Master/TransferSource"
+	Master_OfflineMember_FullMethodName          = "/pb.Master/OfflineMember"
+	Master_OperateLeader_FullMethodName          = "/pb.Master/OperateLeader"
+	Master_OperateRelay_FullMethodName           = "/pb.Master/OperateRelay"
+	Master_OperateWorkerRelayTask_FullMethodName = "/pb.Master/OperateWorkerRelayTask"
+	Master_PurgeWorkerRelay_FullMethodName       = "/pb.Master/PurgeWorkerRelay"
+	Master_StartValidation_FullMethodName        = "/pb.Master/StartValidation"
+	Master_StopValidation_FullMethodName         = "/pb.Master/StopValidation"
+	Master_UpdateValidation_FullMethodName       = "/pb.Master/UpdateValidation"
+	Master_GetValidationStatus_FullMethodName    = "/pb.Master/GetValidationStatus"
+	Master_GetValidationError_FullMethodName     = "/pb.Master/GetValidationError"
+	Master_OperateValidationError_FullMethodName = "/pb.Master/OperateValidationError"
+	Master_RuleDDLLock_FullMethodName            = "/pb.Master/RuleDDLLock"
+	Master_ExplainDDLLock_FullMethodName         = "/pb.Master/ExplainDDLLock"
+	Master_DDLLockHistory_FullMethodName         = "/pb.Master/DDLLockHistory"
+	Master_CheckDDL_FullMethodName               = "/pb.Master/CheckDDL"
+	Master_ListColumnMaps_FullMethodName         = "/pb.Master/ListColumnMaps"
+	Master_ReviseTask_FullMethodName             = "/pb.Master/ReviseTask"
+	Master_WaitTask_FullMethodName               = "/pb.Master/WaitTask"
+	Master_VerifyTask_FullMethodName             = "/pb.Master/VerifyTask"
+	Master_Resync_FullMethodName                 = "/pb.Master/Resync"
 )
 
 // MasterClient is the client API for Master service.
@@ -64,14 +79,31 @@ type MasterClient interface {
 	GetSubTaskCfg(ctx context.Context, in *GetSubTaskCfgRequest, opts ...grpc.CallOption) (*GetSubTaskCfgResponse, error)
 	HandleError(ctx context.Context, in *HandleErrorRequest, opts ...grpc.CallOption) (*HandleErrorResponse, error)
 	OperateSchema(ctx context.Context, in *OperateSchemaRequest, opts ...grpc.CallOption) (*OperateSchemaResponse, error)
-	// The only call that a follower answers itself. The leader makes it for GetCfg.
+	// A follower answers this one itself. The leader makes it for GetCfg.
 	GetMasterCfg(ctx context.Context, in *GetMasterCfgRequest, opts ...grpc.CallOption) (*GetMasterCfgResponse, error)
 	Encrypt(ctx context.Context, in *EncryptRequest, opts ...grpc.CallOption) (*EncryptResponse, error)
+	ListTaskConfigs(ctx context.Context, in *ListConfigsRequest, opts ...grpc.CallOption) (*ListTaskConfigsResponse, error)
+	ListSourceConfigs(ctx context.Context, in *ListConfigsRequest, opts ...grpc.CallOption) (*ListSourceConfigsResponse, error)
+	TransferSource(ctx context.Context, in *TransferSourceRequest, opts ...grpc.CallOption) (*TransferSourceResponse, error)
+	OfflineMember(ctx context.Context, in *OfflineMemberRequest, opts ...grpc.CallOption) (*OfflineMemberResponse, error)
+	// About the master that is called, so a follower answers it itself.
+	OperateLeader(ctx context.Context, in *OperateLeaderRequest, opts ...grpc.CallOption) (*OperateLeaderResponse, error)
+	OperateRelay(ctx context.Context, in *OperateRelayRequest, opts ...grpc.CallOption) (*OperateRelayResponse, error)
+	OperateWorkerRelayTask(ctx context.Context, in *OperateWorkerRelayRequest, opts ...grpc.CallOption) (*OperateWorkerRelayResponse, error)
+	PurgeWorkerRelay(ctx context.Context, in *PurgeWorkerRelayRequest, opts ...grpc.CallOption) (*PurgeWorkerRelayResponse, error)
+	StartValidation(ctx context.Context, in *StartValidationRequest, opts ...grpc.CallOption) (*StartValidationResponse, error)
+	StopValidation(ctx context.Context, in *StopValidationRequest, opts ...grpc.CallOption) (*StopValidationResponse, error)
+	UpdateValidation(ctx context.Context, in *UpdateValidationRequest, opts ...grpc.CallOption) (*UpdateValidationResponse, error)
+	GetValidationStatus(ctx context.Context, in *GetValidationStatusRequest, opts ...grpc.CallOption) (*GetValidationStatusResponse, error)
+	GetValidationError(ctx context.Context, in *GetValidationErrorRequest, opts ...grpc.CallOption) (*GetValidationErrorResponse, error)
+	OperateValidationError(ctx context.Context, in *OperateValidationErrorRequest, opts ...grpc.CallOption) (*OperateValidationErrorResponse, error)
 	// UnlockDDLLock for a request with at or dryRun, which a stock master would ignore.
 	RuleDDLLock(ctx context.Context, in *UnlockDDLLockRequest, opts ...grpc.CallOption) (*UnlockDDLLockResponse, error)
 	ExplainDDLLock(ctx context.Context, in *LockReportRequest, opts ...grpc.CallOption) (*LockReportResponse, error)
 	DDLLockHistory(ctx context.Context, in *LockReportRequest, opts ...grpc.CallOption) (*DDLLockHistoryResponse, error)
 	CheckDDL(ctx context.Context, in *CheckDDLRequest, opts ...grpc.CallOption) (*CheckDDLResponse, error)
+	// For a worker's validator.
+	ListColumnMaps(ctx context.Context, in *ListColumnMapsRequest, opts ...grpc.CallOption) (*ListColumnMapsResponse, error)
 	// update-task. Stock has an UpdateTask, which would take a dry run for a real one.
 	ReviseTask(ctx context.Context, in *ReviseTaskRequest, opts ...grpc.CallOption) (*ReviseTaskResponse, error)
 	WaitTask(ctx context.Context, in *WaitTaskRequest, opts ...grpc.CallOption) (*WaitTaskResponse, error)
@@ -222,6 +254,132 @@ func (c *masterClient) Encrypt(ctx context.Context, in *EncryptRequest, opts ...
 	return out, nil
 }
 
+func (c *masterClient) ListTaskConfigs(ctx context.Context, in *ListConfigsRequest, opts ...grpc.CallOption) (*ListTaskConfigsResponse, error) {
+	out := new(ListTaskConfigsResponse)
+	err := c.cc.Invoke(ctx, Master_ListTaskConfigs_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) ListSourceConfigs(ctx context.Context, in *ListConfigsRequest, opts ...grpc.CallOption) (*ListSourceConfigsResponse, error) {
+	out := new(ListSourceConfigsResponse)
+	err := c.cc.Invoke(ctx, Master_ListSourceConfigs_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) TransferSource(ctx context.Context, in *TransferSourceRequest, opts ...grpc.CallOption) (*TransferSourceResponse, error) {
+	out := new(TransferSourceResponse)
+	err := c.cc.Invoke(ctx, Master_TransferSource_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) OfflineMember(ctx context.Context, in *OfflineMemberRequest, opts ...grpc.CallOption) (*OfflineMemberResponse, error) {
+	out := new(OfflineMemberResponse)
+	err := c.cc.Invoke(ctx, Master_OfflineMember_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) OperateLeader(ctx context.Context, in *OperateLeaderRequest, opts ...grpc.CallOption) (*OperateLeaderResponse, error) {
+	out := new(OperateLeaderResponse)
+	err := c.cc.Invoke(ctx, Master_OperateLeader_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) OperateRelay(ctx context.Context, in *OperateRelayRequest, opts ...grpc.CallOption) (*OperateRelayResponse, error) {
+	out := new(OperateRelayResponse)
+	err := c.cc.Invoke(ctx, Master_OperateRelay_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) OperateWorkerRelayTask(ctx context.Context, in *OperateWorkerRelayRequest, opts ...grpc.CallOption) (*OperateWorkerRelayResponse, error) {
+	out := new(OperateWorkerRelayResponse)
+	err := c.cc.Invoke(ctx, Master_OperateWorkerRelayTask_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) PurgeWorkerRelay(ctx context.Context, in *PurgeWorkerRelayRequest, opts ...grpc.CallOption) (*PurgeWorkerRelayResponse, error) {
+	out := new(PurgeWorkerRelayResponse)
+	err := c.cc.Invoke(ctx, Master_PurgeWorkerRelay_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) StartValidation(ctx context.Context, in *StartValidationRequest, opts ...grpc.CallOption) (*StartValidationResponse, error) {
+	out := new(StartValidationResponse)
+	err := c.cc.Invoke(ctx, Master_StartValidation_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) StopValidation(ctx context.Context, in *StopValidationRequest, opts ...grpc.CallOption) (*StopValidationResponse, error) {
+	out := new(StopValidationResponse)
+	err := c.cc.Invoke(ctx, Master_StopValidation_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) UpdateValidation(ctx context.Context, in *UpdateValidationRequest, opts ...grpc.CallOption) (*UpdateValidationResponse, error) {
+	out := new(UpdateValidationResponse)
+	err := c.cc.Invoke(ctx, Master_UpdateValidation_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) GetValidationStatus(ctx context.Context, in *GetValidationStatusRequest, opts ...grpc.CallOption) (*GetValidationStatusResponse, error) {
+	out := new(GetValidationStatusResponse)
+	err := c.cc.Invoke(ctx, Master_GetValidationStatus_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) GetValidationError(ctx context.Context, in *GetValidationErrorRequest, opts ...grpc.CallOption) (*GetValidationErrorResponse, error) {
+	out := new(GetValidationErrorResponse)
+	err := c.cc.Invoke(ctx, Master_GetValidationError_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) OperateValidationError(ctx context.Context, in *OperateValidationErrorRequest, opts ...grpc.CallOption) (*OperateValidationErrorResponse, error) {
+	out := new(OperateValidationErrorResponse)
+	err := c.cc.Invoke(ctx, Master_OperateValidationError_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *masterClient) RuleDDLLock(ctx context.Context, in *UnlockDDLLockRequest, opts ...grpc.CallOption) (*UnlockDDLLockResponse, error) {
 	out := new(UnlockDDLLockResponse)
 	err := c.cc.Invoke(ctx, Master_RuleDDLLock_FullMethodName, in, out, opts...)
@@ -252,6 +410,15 @@ func (c *masterClient) DDLLockHistory(ctx context.Context, in *LockReportRequest
 func (c *masterClient) CheckDDL(ctx context.Context, in *CheckDDLRequest, opts ...grpc.CallOption) (*CheckDDLResponse, error) {
 	out := new(CheckDDLResponse)
 	err := c.cc.Invoke(ctx, Master_CheckDDL_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) ListColumnMaps(ctx context.Context, in *ListColumnMapsRequest, opts ...grpc.CallOption) (*ListColumnMapsResponse, error) {
+	out := new(ListColumnMapsResponse)
+	err := c.cc.Invoke(ctx, Master_ListColumnMaps_FullMethodName, in, out, opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -357,14 +524,31 @@ type MasterServer interface {
 	GetSubTaskCfg(context.Context, *GetSubTaskCfgRequest) (*GetSubTaskCfgResponse, error)
 	HandleError(context.Context, *HandleErrorRequest) (*HandleErrorResponse, error)
 	OperateSchema(context.Context, *OperateSchemaRequest) (*OperateSchemaResponse, error)
-	// The only call that a follower answers itself. The leader makes it for GetCfg.
+	// A follower answers this one itself. The leader makes it for GetCfg.
 	GetMasterCfg(context.Context, *GetMasterCfgRequest) (*GetMasterCfgResponse, error)
 	Encrypt(context.Context, *EncryptRequest) (*EncryptResponse, error)
+	ListTaskConfigs(context.Context, *ListConfigsRequest) (*ListTaskConfigsResponse, error)
+	ListSourceConfigs(context.Context, *ListConfigsRequest) (*ListSourceConfigsResponse, error)
+	TransferSource(context.Context, *TransferSourceRequest) (*TransferSourceResponse, error)
+	OfflineMember(context.Context, *OfflineMemberRequest) (*OfflineMemberResponse, error)
+	// About the master that is called, so a follower answers it itself.
+	OperateLeader(context.Context, *OperateLeaderRequest) (*OperateLeaderResponse, error)
+	OperateRelay(context.Context, *OperateRelayRequest) (*OperateRelayResponse, error)
+	OperateWorkerRelayTask(context.Context, *OperateWorkerRelayRequest) (*OperateWorkerRelayResponse, error)
+	PurgeWorkerRelay(context.Context, *PurgeWorkerRelayRequest) (*PurgeWorkerRelayResponse, error)
+	StartValidation(context.Context, *StartValidationRequest) (*StartValidationResponse, error)
+	StopValidation(context.Context, *StopValidationRequest) (*StopValidationResponse, error)
+	UpdateValidation(context.Context, *UpdateValidationRequest) (*UpdateValidationResponse, error)
+	GetValidationStatus(context.Context, *GetValidationStatusRequest) (*GetValidationStatusResponse, error)
+	GetValidationError(context.Context, *GetValidationErrorRequest) (*GetValidationErrorResponse, error)
+	OperateValidationError(context.Context, *OperateValidationErrorRequest) (*OperateValidationErrorResponse, error)
 	// UnlockDDLLock for a request with at or dryRun, which a stock master would ignore.
 	RuleDDLLock(context.Context, *UnlockDDLLockRequest) (*UnlockDDLLockResponse, error)
 	ExplainDDLLock(context.Context, *LockReportRequest) (*LockReportResponse, error)
 	DDLLockHistory(context.Context, *LockReportRequest) (*DDLLockHistoryResponse, error)
 	CheckDDL(context.Context, *CheckDDLRequest) (*CheckDDLResponse, error)
+	// For a worker's validator.
+	ListColumnMaps(context.Context, *ListColumnMapsRequest) (*ListColumnMapsResponse, error)
 	// update-task. Stock has an UpdateTask, which would take a dry run for a real one.
 	ReviseTask(context.Context, *ReviseTaskRequest) (*ReviseTaskResponse, error)
 	WaitTask(context.Context, *WaitTaskRequest) (*WaitTaskResponse, error)
@@ -422,6 +606,48 @@ func (UnimplementedMasterServer) GetMasterCfg(context.Context, *GetMasterCfgRequ
 func (UnimplementedMasterServer) Encrypt(context.Context, *EncryptRequest) (*EncryptResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Encrypt not implemented")
 }
+func (UnimplementedMasterServer) ListTaskConfigs(context.Context, *ListConfigsRequest) (*ListTaskConfigsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListTaskConfigs not implemented")
+}
+func (UnimplementedMasterServer) ListSourceConfigs(context.Context, *ListConfigsRequest) (*ListSourceConfigsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListSourceConfigs not implemented")
+}
+func (UnimplementedMasterServer) TransferSource(context.Context, *TransferSourceRequest) (*TransferSourceResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method TransferSource not implemented")
+}
+func (UnimplementedMasterServer) OfflineMember(context.Context, *OfflineMemberRequest) (*OfflineMemberResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method OfflineMember not implemented")
+}
+func (UnimplementedMasterServer) OperateLeader(context.Context, *OperateLeaderRequest) (*OperateLeaderResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method OperateLeader not implemented")
+}
+func (UnimplementedMasterServer) OperateRelay(context.Context, *OperateRelayRequest) (*OperateRelayResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method OperateRelay not implemented")
+}
+func (UnimplementedMasterServer) OperateWorkerRelayTask(context.Context, *OperateWorkerRelayRequest) (*OperateWorkerRelayResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method OperateWorkerRelayTask not implemented")
+}
+func (UnimplementedMasterServer) PurgeWorkerRelay(context.Context, *PurgeWorkerRelayRequest) (*PurgeWorkerRelayResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method PurgeWorkerRelay not implemented")
+}
+func (UnimplementedMasterServer) StartValidation(context.Context, *StartValidationRequest) (*StartValidationResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method StartValidation not implemented")
+}
+func (UnimplementedMasterServer) StopValidation(context.Context, *StopValidationRequest) (*StopValidationResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method StopValidation not implemented")
+}
+func (UnimplementedMasterServer) UpdateValidation(context.Context, *UpdateValidationRequest) (*UpdateValidationResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method UpdateValidation not implemented")
+}
+func (UnimplementedMasterServer) GetValidationStatus(context.Context, *GetValidationStatusRequest) (*GetValidationStatusResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetValidationStatus not implemented")
+}
+func (UnimplementedMasterServer) GetValidationError(context.Context, *GetValidationErrorRequest) (*GetValidationErrorResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetValidationError not implemented")
+}
+func (UnimplementedMasterServer) OperateValidationError(context.Context, *OperateValidationErrorRequest) (*OperateValidationErrorResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method OperateValidationError not implemented")
+}
 func (UnimplementedMasterServer) RuleDDLLock(context.Context, *UnlockDDLLockRequest) (*UnlockDDLLockResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method RuleDDLLock not implemented")
 }
@@ -433,6 +659,9 @@ func (UnimplementedMasterServer) DDLLockHistory(context.Context, *LockReportRequ
 }
 func (UnimplementedMasterServer) CheckDDL(context.Context, *CheckDDLRequest) (*CheckDDLResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method CheckDDL not implemented")
+}
+func (UnimplementedMasterServer) ListColumnMaps(context.Context, *ListColumnMapsRequest) (*ListColumnMapsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListColumnMaps not implemented")
 }
 func (UnimplementedMasterServer) ReviseTask(context.Context, *ReviseTaskRequest) (*ReviseTaskResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method ReviseTask not implemented")
@@ -729,6 +958,258 @@ func _Master_Encrypt_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Master_ListTaskConfigs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListConfigsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).ListTaskConfigs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_ListTaskConfigs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).ListTaskConfigs(ctx, req.(*ListConfigsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_ListSourceConfigs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListConfigsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).ListSourceConfigs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_ListSourceConfigs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).ListSourceConfigs(ctx, req.(*ListConfigsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_TransferSource_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TransferSourceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).TransferSource(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_TransferSource_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).TransferSource(ctx, req.(*TransferSourceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_OfflineMember_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OfflineMemberRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).OfflineMember(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_OfflineMember_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).OfflineMember(ctx, req.(*OfflineMemberRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_OperateLeader_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OperateLeaderRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).OperateLeader(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_OperateLeader_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).OperateLeader(ctx, req.(*OperateLeaderRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_OperateRelay_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OperateRelayRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).OperateRelay(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_OperateRelay_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).OperateRelay(ctx, req.(*OperateRelayRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_OperateWorkerRelayTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OperateWorkerRelayRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).OperateWorkerRelayTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_OperateWorkerRelayTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).OperateWorkerRelayTask(ctx, req.(*OperateWorkerRelayRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_PurgeWorkerRelay_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PurgeWorkerRelayRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).PurgeWorkerRelay(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_PurgeWorkerRelay_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).PurgeWorkerRelay(ctx, req.(*PurgeWorkerRelayRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_StartValidation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StartValidationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).StartValidation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_StartValidation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).StartValidation(ctx, req.(*StartValidationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_StopValidation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StopValidationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).StopValidation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_StopValidation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).StopValidation(ctx, req.(*StopValidationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_UpdateValidation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateValidationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).UpdateValidation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_UpdateValidation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).UpdateValidation(ctx, req.(*UpdateValidationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_GetValidationStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetValidationStatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).GetValidationStatus(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_GetValidationStatus_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).GetValidationStatus(ctx, req.(*GetValidationStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_GetValidationError_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetValidationErrorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).GetValidationError(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_GetValidationError_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).GetValidationError(ctx, req.(*GetValidationErrorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_OperateValidationError_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OperateValidationErrorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).OperateValidationError(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_OperateValidationError_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).OperateValidationError(ctx, req.(*OperateValidationErrorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Master_RuleDDLLock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(UnlockDDLLockRequest)
 	if err := dec(in); err != nil {
@@ -797,6 +1278,24 @@ func _Master_CheckDDL_Handler(srv interface{}, ctx context.Context, dec func(int
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(MasterServer).CheckDDL(ctx, req.(*CheckDDLRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_ListColumnMaps_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListColumnMapsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).ListColumnMaps(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_ListColumnMaps_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).ListColumnMaps(ctx, req.(*ListColumnMapsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -947,6 +1446,62 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Master_Encrypt_Handler,
 		},
 		{
+			MethodName: "ListTaskConfigs",
+			Handler:    _Master_ListTaskConfigs_Handler,
+		},
+		{
+			MethodName: "ListSourceConfigs",
+			Handler:    _Master_ListSourceConfigs_Handler,
+		},
+		{
+			MethodName: "TransferSource",
+			Handler:    _Master_TransferSource_Handler,
+		},
+		{
+			MethodName: "OfflineMember",
+			Handler:    _Master_OfflineMember_Handler,
+		},
+		{
+			MethodName: "OperateLeader",
+			Handler:    _Master_OperateLeader_Handler,
+		},
+		{
+			MethodName: "OperateRelay",
+			Handler:    _Master_OperateRelay_Handler,
+		},
+		{
+			MethodName: "OperateWorkerRelayTask",
+			Handler:    _Master_OperateWorkerRelayTask_Handler,
+		},
+		{
+			MethodName: "PurgeWorkerRelay",
+			Handler:    _Master_PurgeWorkerRelay_Handler,
+		},
+		{
+			MethodName: "StartValidation",
+			Handler:    _Master_StartValidation_Handler,
+		},
+		{
+			MethodName: "StopValidation",
+			Handler:    _Master_StopValidation_Handler,
+		},
+		{
+			MethodName: "UpdateValidation",
+			Handler:    _Master_UpdateValidation_Handler,
+		},
+		{
+			MethodName: "GetValidationStatus",
+			Handler:    _Master_GetValidationStatus_Handler,
+		},
+		{
+			MethodName: "GetValidationError",
+			Handler:    _Master_GetValidationError_Handler,
+		},
+		{
+			MethodName: "OperateValidationError",
+			Handler:    _Master_OperateValidationError_Handler,
+		},
+		{
 			MethodName: "RuleDDLLock",
 			Handler:    _Master_RuleDDLLock_Handler,
 		},
@@ -961,6 +1516,10 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckDDL",
 			Handler:    _Master_CheckDDL_Handler,
+		},
+		{
+			MethodName: "ListColumnMaps",
+			Handler:    _Master_ListColumnMaps_Handler,
 		},
 		{
 			MethodName: "ReviseTask",

@@ -16,7 +16,7 @@ const firstOwnField = 100
 // describe renders what is on the wire, one method, enum or message a line, as in testdata/stock.txt.
 func describe() map[string]string {
 	lines := map[string]string{}
-	for _, file := range []protoreflect.FileDescriptor{File_dm_pb_status_proto, File_dm_pb_worker_proto, File_dm_pb_lock_proto, File_dm_pb_master_proto} {
+	for _, file := range []protoreflect.FileDescriptor{File_dm_pb_status_proto, File_dm_pb_relay_proto, File_dm_pb_validation_proto, File_dm_pb_worker_proto, File_dm_pb_lock_proto, File_dm_pb_master_proto} {
 		for i := range file.Services().Len() {
 			service := file.Services().Get(i)
 			for j := range service.Methods().Len() {

@@ -21,11 +21,16 @@ import (
 const _ = grpc.SupportPackageIsVersion7
 
 const (
-	Worker_QueryStatus_FullMethodName   = "/pb.Worker/QueryStatus"
-	Worker_HandleError_FullMethodName   = "/pb.Worker/HandleError"
-	Worker_OperateSchema_FullMethodName = "/pb.Worker/OperateSchema"
-	Worker_GetWorkerCfg_FullMethodName  = "/pb.Worker/GetWorkerCfg"
-	Worker_EndDivergence_FullMethodName = "/pb.Worker/EndDivergence"
+	Worker_QueryStatus_FullMethodName              = "/pb.Worker/QueryStatus"
+	Worker_HandleError_FullMethodName              = "/pb.Worker/HandleError"
+	Worker_OperateSchema_FullMethodName            = "/pb.Worker/OperateSchema"
+	Worker_GetWorkerCfg_FullMethodName             = "/pb.Worker/GetWorkerCfg"
+	Worker_PurgeRelay_FullMethodName               = "/pb.Worker/PurgeRelay"
+	Worker_GetWorkerValidatorStatus_FullMethodName = "/pb.Worker/GetWorkerValidatorStatus"
+	Worker_GetValidatorError_FullMethodName        = "/pb.Worker/GetValidatorError"
+	Worker_OperateValidatorError_FullMethodName    = "/pb.Worker/OperateValidatorError"
+	Worker_UpdateValidator_FullMethodName          = "/pb.Worker/UpdateValidator"
+	Worker_EndDivergence_FullMethodName            = "/pb.Worker/EndDivergence"
 )
 
 // WorkerClient is the client API for Worker service.
@@ -36,6 +41,11 @@ type WorkerClient interface {
 	HandleError(ctx context.Context, in *HandleWorkerErrorRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error)
 	OperateSchema(ctx context.Context, in *OperateWorkerSchemaRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error)
 	GetWorkerCfg(ctx context.Context, in *GetWorkerCfgRequest, opts ...grpc.CallOption) (*GetWorkerCfgResponse, error)
+	PurgeRelay(ctx context.Context, in *PurgeRelayRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error)
+	GetWorkerValidatorStatus(ctx context.Context, in *GetValidationStatusRequest, opts ...grpc.CallOption) (*GetValidationStatusResponse, error)
+	GetValidatorError(ctx context.Context, in *GetValidationErrorRequest, opts ...grpc.CallOption) (*GetValidationErrorResponse, error)
+	OperateValidatorError(ctx context.Context, in *OperateValidationErrorRequest, opts ...grpc.CallOption) (*OperateValidationErrorResponse, error)
+	UpdateValidator(ctx context.Context, in *UpdateValidationWorkerRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error)
 	// Only our worker has this one.
 	EndDivergence(ctx context.Context, in *EndDivergenceRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error)
 }
@@ -84,6 +94,51 @@ func (c *workerClient) GetWorkerCfg(ctx context.Context, in *GetWorkerCfgRequest
 	return out, nil
 }
 
+func (c *workerClient) PurgeRelay(ctx context.Context, in *PurgeRelayRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error) {
+	out := new(CommonWorkerResponse)
+	err := c.cc.Invoke(ctx, Worker_PurgeRelay_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *workerClient) GetWorkerValidatorStatus(ctx context.Context, in *GetValidationStatusRequest, opts ...grpc.CallOption) (*GetValidationStatusResponse, error) {
+	out := new(GetValidationStatusResponse)
+	err := c.cc.Invoke(ctx, Worker_GetWorkerValidatorStatus_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *workerClient) GetValidatorError(ctx context.Context, in *GetValidationErrorRequest, opts ...grpc.CallOption) (*GetValidationErrorResponse, error) {
+	out := new(GetValidationErrorResponse)
+	err := c.cc.Invoke(ctx, Worker_GetValidatorError_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *workerClient) OperateValidatorError(ctx context.Context, in *OperateValidationErrorRequest, opts ...grpc.CallOption) (*OperateValidationErrorResponse, error) {
+	out := new(OperateValidationErrorResponse)
+	err := c.cc.Invoke(ctx, Worker_OperateValidatorError_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *workerClient) UpdateValidator(ctx context.Context, in *UpdateValidationWorkerRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error) {
+	out := new(CommonWorkerResponse)
+	err := c.cc.Invoke(ctx, Worker_UpdateValidator_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *workerClient) EndDivergence(ctx context.Context, in *EndDivergenceRequest, opts ...grpc.CallOption) (*CommonWorkerResponse, error) {
 	out := new(CommonWorkerResponse)
 	err := c.cc.Invoke(ctx, Worker_EndDivergence_FullMethodName, in, out, opts...)
@@ -101,6 +156,11 @@ type WorkerServer interface {
 	HandleError(context.Context, *HandleWorkerErrorRequest) (*CommonWorkerResponse, error)
 	OperateSchema(context.Context, *OperateWorkerSchemaRequest) (*CommonWorkerResponse, error)
 	GetWorkerCfg(context.Context, *GetWorkerCfgRequest) (*GetWorkerCfgResponse, error)
+	PurgeRelay(context.Context, *PurgeRelayRequest) (*CommonWorkerResponse, error)
+	GetWorkerValidatorStatus(context.Context, *GetValidationStatusRequest) (*GetValidationStatusResponse, error)
+	GetValidatorError(context.Context, *GetValidationErrorRequest) (*GetValidationErrorResponse, error)
+	OperateValidatorError(context.Context, *OperateValidationErrorRequest) (*OperateValidationErrorResponse, error)
+	UpdateValidator(context.Context, *UpdateValidationWorkerRequest) (*CommonWorkerResponse, error)
 	// Only our worker has this one.
 	EndDivergence(context.Context, *EndDivergenceRequest) (*CommonWorkerResponse, error)
 	mustEmbedUnimplementedWorkerServer()
@@ -121,6 +181,21 @@ func (UnimplementedWorkerServer) OperateSchema(context.Context, *OperateWorkerSc
 }
 func (UnimplementedWorkerServer) GetWorkerCfg(context.Context, *GetWorkerCfgRequest) (*GetWorkerCfgResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method GetWorkerCfg not implemented")
+}
+func (UnimplementedWorkerServer) PurgeRelay(context.Context, *PurgeRelayRequest) (*CommonWorkerResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method PurgeRelay not implemented")
+}
+func (UnimplementedWorkerServer) GetWorkerValidatorStatus(context.Context, *GetValidationStatusRequest) (*GetValidationStatusResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetWorkerValidatorStatus not implemented")
+}
+func (UnimplementedWorkerServer) GetValidatorError(context.Context, *GetValidationErrorRequest) (*GetValidationErrorResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetValidatorError not implemented")
+}
+func (UnimplementedWorkerServer) OperateValidatorError(context.Context, *OperateValidationErrorRequest) (*OperateValidationErrorResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method OperateValidatorError not implemented")
+}
+func (UnimplementedWorkerServer) UpdateValidator(context.Context, *UpdateValidationWorkerRequest) (*CommonWorkerResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method UpdateValidator not implemented")
 }
 func (UnimplementedWorkerServer) EndDivergence(context.Context, *EndDivergenceRequest) (*CommonWorkerResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method EndDivergence not implemented")
@@ -210,6 +285,96 @@ func _Worker_GetWorkerCfg_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Worker_PurgeRelay_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PurgeRelayRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkerServer).PurgeRelay(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Worker_PurgeRelay_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkerServer).PurgeRelay(ctx, req.(*PurgeRelayRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Worker_GetWorkerValidatorStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetValidationStatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkerServer).GetWorkerValidatorStatus(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Worker_GetWorkerValidatorStatus_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkerServer).GetWorkerValidatorStatus(ctx, req.(*GetValidationStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Worker_GetValidatorError_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetValidationErrorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkerServer).GetValidatorError(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Worker_GetValidatorError_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkerServer).GetValidatorError(ctx, req.(*GetValidationErrorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Worker_OperateValidatorError_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OperateValidationErrorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkerServer).OperateValidatorError(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Worker_OperateValidatorError_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkerServer).OperateValidatorError(ctx, req.(*OperateValidationErrorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Worker_UpdateValidator_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateValidationWorkerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkerServer).UpdateValidator(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Worker_UpdateValidator_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkerServer).UpdateValidator(ctx, req.(*UpdateValidationWorkerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Worker_EndDivergence_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(EndDivergenceRequest)
 	if err := dec(in); err != nil {
@@ -250,6 +415,26 @@ var Worker_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetWorkerCfg",
 			Handler:    _Worker_GetWorkerCfg_Handler,
+		},
+		{
+			MethodName: "PurgeRelay",
+			Handler:    _Worker_PurgeRelay_Handler,
+		},
+		{
+			MethodName: "GetWorkerValidatorStatus",
+			Handler:    _Worker_GetWorkerValidatorStatus_Handler,
+		},
+		{
+			MethodName: "GetValidatorError",
+			Handler:    _Worker_GetValidatorError_Handler,
+		},
+		{
+			MethodName: "OperateValidatorError",
+			Handler:    _Worker_OperateValidatorError_Handler,
+		},
+		{
+			MethodName: "UpdateValidator",
+			Handler:    _Worker_UpdateValidator_Handler,
 		},
 		{
 			MethodName: "EndDivergence",

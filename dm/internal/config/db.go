@@ -47,8 +47,9 @@ func (d DB) Resolve(key []byte) (DB, error) {
 	return d, nil
 }
 
-func (d DB) masked() DB {
-	d.Password = Mask
+// shown returns the settings without their TLS files' content, and with a stand-in for the password.
+func (d DB) shown(password string) DB {
+	d.Password = password
 	if d.Security != nil {
 		bare := d.Security.WithoutContent()
 		d.Security = &bare

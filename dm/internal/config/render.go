@@ -11,14 +11,17 @@ import (
 
 // TaskYAML returns the task file that some subtasks of one task amount to, without its secrets.
 // The names of rules are not stored, so they are numbered.
-func TaskYAML(subtasks []*Subtask) (string, error) {
+func TaskYAML(subtasks []*Subtask) (string, error) { return TaskYAMLWith(subtasks, Mask) }
+
+// TaskYAMLWith is TaskYAML with another stand-in for the password.
+func TaskYAMLWith(subtasks []*Subtask, password string) (string, error) {
 	if len(subtasks) == 0 {
 		return "", dmerr.TaskMissing.New("the task has no source").Fix("Run `dmctl query-status` for the tasks that exist.")
 	}
 	subtasks = slices.SortedFunc(slices.Values(subtasks), func(a, b *Subtask) int { return cmp.Compare(a.SourceID, b.SourceID) })
 	s := subtasks[0]
 	t := Task{
-		Name: s.Name, Mode: s.Mode, MetaSchema: s.MetaSchema, Target: s.To.masked(),
+		Name: s.Name, Mode: s.Mode, MetaSchema: s.MetaSchema, Target: s.To.shown(password),
 		IsSharding: s.IsSharding, ShardMode: s.ShardMode, StrictOptimistic: s.StrictOptimistic,
 		IgnoreCheckingItems: s.IgnoreCheckingItems, CaseSensitive: s.CaseSensitive,
 		CollationCompatible: s.CollationCompatible, Timezone: s.Timezone,

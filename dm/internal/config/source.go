@@ -77,9 +77,12 @@ func DecodeSource(text string) (*Source, error) {
 func (s *Source) TOML() (string, error) { return encodeStored(s, s.foreign) }
 
 // MaskedYAML returns the source as a source file, without its secrets.
-func (s *Source) MaskedYAML() (string, error) {
+func (s *Source) MaskedYAML() (string, error) { return s.YAML(Mask) }
+
+// YAML is MaskedYAML with another stand-in for the password.
+func (s *Source) YAML(password string) (string, error) {
 	shown := *s
-	shown.From = s.From.masked()
+	shown.From = s.From.shown(password)
 	return encodeYAML(shown)
 }
 

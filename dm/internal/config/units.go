@@ -65,7 +65,15 @@ func (s *Syncer) setDefaults() {
 	*s = Syncer{WorkerCount: 16, Batch: 100, QueueSize: 1024, CheckpointFlushInterval: 30, SafeModeDuration: "60s"}
 }
 
-// Validator holds a `validators` entry. Only the mode "none" is served.
+// The modes of a validator.
+const (
+	ValidateNone = "none"
+	// ValidateFast checks that rows exist, and ValidateFull their values too.
+	ValidateFast = "fast"
+	ValidateFull = "full"
+)
+
+// Validator holds a `validators` entry.
 type Validator struct {
 	Mode               string   `yaml:"mode" toml:"mode"`
 	WorkerCount        int      `yaml:"worker-count" toml:"worker-count"`
@@ -81,11 +89,14 @@ type Validator struct {
 
 func (v *Validator) setDefaults() {
 	*v = Validator{
-		Mode: "none", WorkerCount: 4, ValidateInterval: 10 * second, CheckInterval: 5 * second,
+		Mode: ValidateNone, WorkerCount: 4, ValidateInterval: 10 * second, CheckInterval: 5 * second,
 		RowErrorDelay: 30 * minute, MetaFlushInterval: 5 * minute, BatchQuerySize: 100,
 		MaxPendingRowSize: "500m", MaxPendingRowCount: math.MaxInt32,
 	}
 }
+
+// On reports whether there is a validator, which may be stopped.
+func (v Validator) On() bool { return v.Mode != "" && v.Mode != ValidateNone }
 
 // Experimental holds a task's `experimental` block.
 type Experimental struct {

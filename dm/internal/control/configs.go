@@ -3,7 +3,6 @@ package control
 import (
 	"context"
 
-	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/base/security"
 	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
@@ -71,7 +70,7 @@ func (s *Service) WorkerConfig(ctx context.Context, name string) (string, error)
 		return "", err
 	}
 	if cluster.Worker(name) == nil {
-		return "", dmerr.BadRequest.New("there is no worker %q", name).Fix("List them with `list-member --worker`.")
+		return "", scheduler.UnknownWorker(name)
 	}
 	return s.askWorkerConfig(ctx, cluster.Worker(name), statusTimeout)
 }

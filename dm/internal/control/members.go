@@ -8,15 +8,20 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
-// probeTimeout is how long a member gets to show that it is alive.
-const probeTimeout = time.Second
+const (
+	// probeTimeout is how long a member gets to show that it is alive.
+	probeTimeout    = time.Second
+	removalPatience = 10 * time.Second
+)
 
 // Names picks members by name. An empty one picks all.
 type Names []string
@@ -71,6 +76,45 @@ func (s *Service) Workers(ctx context.Context, names Names) ([]*scheduler.Worker
 		return nil, err
 	}
 	return slices.DeleteFunc(cluster.Workers, func(w *scheduler.Worker) bool { return !names.has(w.Name) }), nil
+}
+
+// OfflineWorker forgets a worker that is offline.
+func (s *Service) OfflineWorker(ctx context.Context, name string) error {
+	if err := s.scheduler.Unregister(ctx, name); err != nil {
+		return err
+	}
+	s.logger.Info("worker removed", zap.String("worker", name))
+	return nil
+}
+
+// ErrLeads is OfflineMaster's answer about the leader itself, which has to step down first.
+var ErrLeads = dmerr.BadRequest.New("that master leads the cluster").Fix("Run `operate-leader evict` on it first.")
+
+// OfflineMaster takes a master out of the cluster for good. If it is running, it ends.
+func (s *Service) OfflineMaster(ctx context.Context, name string) error {
+	masters, err := s.etcdMembers(ctx, Names{name})
+	switch {
+	case err != nil:
+		return err
+	case name == "" || len(masters) == 0:
+		return noMaster(name)
+	case name == s.cfg.Name:
+		return ErrLeads
+	}
+	if err := s.store.Check(ctx); err != nil {
+		return err
+	}
+	// etcd refuses while it has been in touch with the remaining members for under five seconds.
+	for began := time.Now(); ; {
+		if _, err = s.etcd.MemberRemove(ctx, masters[0].ID); err == nil {
+			s.logger.Info("master removed", zap.String("master", name))
+			return nil
+		}
+		if time.Since(began) > removalPatience || !rpc.Pause(ctx, lastPoll) {
+			return dmerr.BadRequest.Wrap(err, "cannot remove master %q", name).
+				Fix("A majority of the masters that remain has to be running; `list-member --master` shows them.")
+		}
+	}
 }
 
 func noMaster(name string) error {

@@ -32,6 +32,10 @@ func (s *Service) CreateSources(ctx context.Context, files []string, worker stri
 		return Stored{}, err
 	}
 	for _, source := range sources {
+		if source.From.Password == config.Mask {
+			return Stored{}, dmerr.BadConfig.New("the password of source %q is masked, as `config` prints it", source.SourceID).
+				Fix("Write the password into the file. A master with --secret-key-path exports it encrypted.")
+		}
 		if err := s.completeSource(ctx, source); err != nil {
 			return Stored{}, err
 		}
@@ -120,6 +124,16 @@ func sourceRemoved(cluster *scheduler.Cluster, source string) error {
 	}
 	return dmerr.Overtaken.New("this command was overtaken on source %q by a later `operate-source stop`", source).
 		Fix("Create the source again if it is still wanted.")
+}
+
+// TransferSource moves a source to a free worker, and waits until that has taken it up.
+func (s *Service) TransferSource(ctx context.Context, source, worker string) ([]SourceResult, error) {
+	revision, err := s.scheduler.TransferSource(ctx, source, worker)
+	if err != nil {
+		return nil, err
+	}
+	s.logger.Info("source transferred", zap.String("source", source), zap.String("worker", worker))
+	return s.await(ctx, change{revision: revision, sources: []string{source}, judge: hasSource, overtaken: sourceRemoved})
 }
 
 // RemoveSources deletes sources that no task reads, and frees their workers.

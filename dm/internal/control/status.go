@@ -37,7 +37,22 @@ func (s *Service) Status(ctx context.Context, selection Selection) ([]*SourceSta
 		return nil, err
 	}
 	statuses := each(sources, func(source string) *SourceStatus { return s.sourceStatus(ctx, cluster, source, selection.Task) })
-	return statuses, s.flagUnserved(ctx, cluster, selection.Task, statuses)
+	err = s.flagUnserved(ctx, cluster, selection.Task, statuses)
+	if selection.Task == "" {
+		statuses = append(statuses, s.standbyRelays(ctx, cluster, sources)...)
+	}
+	return statuses, err
+}
+
+// standbyRelays reports on the workers that keep the relay log of a source without having the source.
+func (s *Service) standbyRelays(ctx context.Context, cluster *scheduler.Cluster, sources []string) []*SourceStatus {
+	standbys := slices.DeleteFunc(slices.Clone(cluster.Workers), func(w *scheduler.Worker) bool {
+		return !w.Online || w.Source != "" || !slices.Contains(sources, w.Relay)
+	})
+	return each(standbys, func(w *scheduler.Worker) *SourceStatus {
+		reply, err := s.askStatus(ctx, w, "")
+		return &SourceStatus{Source: &pb.SourceStatus{Source: w.Relay, Worker: w.Name, RelayStatus: reply.GetSourceStatus().GetRelayStatus()}, Err: err}
+	})
 }
 
 func (s *Service) sourceStatus(ctx context.Context, cluster *scheduler.Cluster, source, task string) *SourceStatus {
@@ -88,6 +103,10 @@ func (s *Service) queryWorker(ctx context.Context, cluster *scheduler.Cluster, s
 	if worker == nil {
 		return nil, scheduler.NoWorker(source)
 	}
+	return s.askStatus(ctx, worker, task)
+}
+
+func (s *Service) askStatus(ctx context.Context, worker *scheduler.Worker, task string) (*pb.QueryStatusResponse, error) {
 	reply, err := callWorker(ctx, s.peers, worker, statusTimeout, func(ctx context.Context, client pb.WorkerClient) (*pb.QueryStatusResponse, error) {
 		return client.QueryStatus(ctx, &pb.QueryStatusRequest{Name: task})
 	})

@@ -31,6 +31,19 @@ type WorkerRefusal string
 
 func (r WorkerRefusal) Error() string { return string(r) }
 
+// answered returns the result with the outcome of a call on its worker.
+func (r SourceResult) answered(answer *pb.CommonWorkerResponse, err error) SourceResult {
+	switch {
+	case err != nil:
+		r.Err = err
+	case answer.Result:
+		r.Text = answer.Msg
+	default:
+		r.Err = WorkerRefusal(answer.Msg)
+	}
+	return r
+}
+
 func resultOf(cluster *scheduler.Cluster, source string) SourceResult {
 	result := SourceResult{Source: source}
 	if worker := cluster.WorkerOf(source); worker != nil {
@@ -92,14 +105,6 @@ func (s *Service) askWorkers(ctx context.Context, selection Selection,
 			func(ctx context.Context, client pb.WorkerClient) (*pb.CommonWorkerResponse, error) {
 				return call(ctx, client, source)
 			})
-		switch {
-		case err != nil:
-			result.Err = err
-		case answer.Result:
-			result.Text = answer.Msg
-		default:
-			result.Err = WorkerRefusal(answer.Msg)
-		}
-		return result
+		return result.answered(answer, err)
 	}), nil
 }

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 )
@@ -24,7 +26,10 @@ const (
 	retryPause   = 200 * time.Millisecond
 )
 
-var errDeposed = errors.New("the election key is gone")
+var (
+	errDeposed = errors.New("the election key is gone")
+	errOrdered = errors.New("an operator has evicted or readmitted this master")
+)
 
 // Election is one master's part in the election.
 type Election struct {
@@ -35,11 +40,14 @@ type Election struct {
 	mu     sync.Mutex
 	leader store.Candidate
 	moved  chan struct{}
+	// evicted keeps this master out of the queue. ordered signals that it may have changed.
+	evicted atomic.Bool
+	ordered chan struct{}
 }
 
 // New returns the part of self, which Run plays.
 func New(cli *clientv3.Client, self store.Candidate, logger *zap.Logger) *Election {
-	return &Election{cli: cli, self: self, logger: logger, moved: make(chan struct{})}
+	return &Election{cli: cli, self: self, logger: logger, moved: make(chan struct{}), ordered: make(chan struct{}, 1)}
 }
 
 // Leader returns the leader as last seen, which is zero if there is none, and a channel that
@@ -59,6 +67,37 @@ func (e *Election) observe(leader store.Candidate) {
 	}
 }
 
+// Evict makes this master step down, and stay out of elections until Readmit or its next start. It
+// still follows the leader. The last master that stands is not evicted.
+func (e *Election) Evict(ctx context.Context) error {
+	queue, err := e.queue(ctx)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(queue, func(kv *mvccpb.KeyValue) bool { return !e.owns(kv) }) {
+		return dmerr.BadRequest.New("no master but %q stands for election, so the cluster would have no leader", e.self.Name).
+			Fix("Start another master, or run `operate-leader cancel-evict` on one that is evicted.")
+	}
+	e.order(true)
+	return nil
+}
+
+// Readmit undoes Evict. The master queues behind the others.
+func (e *Election) Readmit() { e.order(false) }
+
+func (e *Election) order(evicted bool) {
+	e.evicted.Store(evicted)
+	select {
+	case e.ordered <- struct{}{}:
+	default:
+	}
+}
+
+func (e *Election) owns(kv *mvccpb.KeyValue) bool {
+	candidate, err := store.Decode[store.Candidate](kv)
+	return err == nil && candidate.Name == e.self.Name
+}
+
 // Run stands for election until ctx ends, and then steps down. It calls lead for each term that it
 // wins, with a context that ends with the term and a store that refuses writes after it. Terms do
 // not overlap. If lead returns early, a new term follows.
@@ -70,6 +109,10 @@ func (e *Election) Run(ctx context.Context, lead func(context.Context, store.Fen
 			lease.Abandon()
 		}
 		e.observe(store.Candidate{})
+		if errors.Is(err, errOrdered) && lease.Revoke() == nil {
+			e.logger.Info("election order obeyed", zap.Bool("evicted", e.evicted.Load()))
+			continue
+		}
 		if ctx.Err() == nil {
 			e.logger.Warn("standing for election again", zap.Error(err))
 		}
@@ -91,9 +134,13 @@ func (e *Election) stand(ctx context.Context, lease *store.Lease, lead func(cont
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 
-	key, err := e.enter(ctx, lease)
-	if err != nil {
-		return err
+	var key string
+	evicted := e.evicted.Load()
+	if !evicted {
+		var err error
+		if key, err = e.enter(ctx, lease); err != nil {
+			return err
+		}
 	}
 	changes, leading := store.Changes(ctx, e.cli, store.LeaderPrefix), false
 	for {
@@ -101,14 +148,22 @@ func (e *Election) stand(ctx context.Context, lease *store.Lease, lead func(cont
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-changes:
+		case <-e.ordered:
+		}
+		if e.evicted.Load() != evicted {
+			return errOrdered
 		}
 		queue, err := e.queue(ctx)
 		if err != nil {
 			return err
 		}
 		place := slices.IndexFunc(queue, func(kv *mvccpb.KeyValue) bool { return kv.Lease == int64(lease.ID) })
-		if place < 0 {
+		if place < 0 && !evicted {
 			return errDeposed
+		}
+		if len(queue) == 0 {
+			e.observe(store.Candidate{})
+			continue
 		}
 		leader, err := store.Decode[store.Candidate](queue[0])
 		if err != nil {
@@ -131,7 +186,7 @@ func (e *Election) enter(ctx context.Context, lease *store.Lease) (string, error
 	}
 	var own []string
 	for _, kv := range queue {
-		if candidate, err := store.Decode[store.Candidate](kv); err == nil && candidate.Name == e.self.Name {
+		if e.owns(kv) {
 			own = append(own, string(kv.Key))
 		}
 	}

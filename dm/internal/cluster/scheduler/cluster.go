@@ -23,6 +23,8 @@ type Worker struct {
 	Native bool
 	// Source is empty while the worker is free.
 	Source string
+	// Relay is the source whose relay log it keeps whether or not it has that source. It takes no other.
+	Relay string
 
 	lastSource string
 	lastBound  int64 // the revision at which it got lastSource
@@ -33,13 +35,18 @@ func (w *Worker) Stage() string {
 	switch {
 	case !w.Online:
 		return "offline"
+	case w.Source == "" && w.Relay != "":
+		return "relay"
 	case w.Source == "":
 		return "free"
 	}
 	return "bound"
 }
 
-func (w *Worker) free() bool { return w.Online && w.Source == "" }
+// takes reports whether the worker can be given the source now.
+func (w *Worker) takes(source string) bool {
+	return w.Online && w.Source == "" && (w.Relay == "" || w.Relay == source)
+}
 
 // Cluster is the scheduler's state at one revision.
 type Cluster struct {
@@ -54,7 +61,8 @@ type Cluster struct {
 func Load(ctx context.Context, cli *clientv3.Client) (*Cluster, error) {
 	found, err := store.Read(ctx, cli,
 		store.Scan(store.SourcePrefix, clientv3.WithKeysOnly()), store.Scan(store.StagePrefix), store.Scan(store.WorkerPrefix),
-		store.Scan(store.KeepalivePrefix), store.Scan(store.NativeWorkerPrefix), store.Scan(store.BoundPrefix), store.Scan(store.LastBoundPrefix))
+		store.Scan(store.KeepalivePrefix), store.Scan(store.NativeWorkerPrefix), store.Scan(store.BoundPrefix), store.Scan(store.LastBoundPrefix),
+		store.Scan(store.RelayWorkerPrefix))
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +107,9 @@ func loadWorker(registration *mvccpb.KeyValue, byKey map[string]*mvccpb.KeyValue
 	if alive := byKey[store.KeepaliveKey(w.Name)]; alive != nil {
 		mark := byKey[store.NativeWorkerKey(w.Name)]
 		w.Online, w.Native = true, mark != nil && mark.Lease == alive.Lease
+	}
+	if kv := byKey[store.RelayWorkerKey(w.Name)]; kv != nil {
+		w.Relay = string(kv.Value)
 	}
 	if kv := byKey[store.BoundKey(w.Name)]; kv != nil {
 		binding, err := store.Decode[store.Binding](kv)

@@ -61,7 +61,7 @@ func (s *Scheduler) ReviseTask(ctx context.Context, r Revision) (int64, map[stri
 			if err != nil {
 				return nil, err
 			}
-			ops, wanted[source] = append(ops, puts...), stage
+			ops, wanted[source] = slices.Concat(ops, puts, followValidator(r.Before[source], subtask)), stage
 		}
 		for _, source := range r.Remove {
 			ops, wanted[source] = append(ops, deleteSubtask(source, r.Task)...), pb.Stage_InvalidStage

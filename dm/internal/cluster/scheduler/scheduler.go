@@ -34,7 +34,7 @@ func (s *Scheduler) Load(ctx context.Context) (*Cluster, error) { return Load(ct
 
 // Run keeps sources bound as workers come and go, until ctx ends or the fence refuses a write.
 func (s *Scheduler) Run(ctx context.Context) error {
-	changes := store.Changes(ctx, s.store.Client, store.KeepalivePrefix, store.WorkerPrefix, store.SourcePrefix)
+	changes := store.Changes(ctx, s.store.Client, store.KeepalivePrefix, store.WorkerPrefix, store.SourcePrefix, store.RelayWorkerPrefix)
 	var retry <-chan time.Time
 	for {
 		select {
@@ -99,11 +99,11 @@ func (c *Cluster) assign() []store.Binding {
 		w.Source = source
 		bindings = append(bindings, store.Binding{Source: source, Worker: w.Name})
 	}
-	// Returning workers choose first, so that no stranger takes a source whose files they hold.
+	// Workers that return or keep a relay log choose first, so that no stranger takes a source whose files they hold.
 	recent := slices.SortedStableFunc(slices.Values(c.Workers), func(a, b *Worker) int { return cmp.Compare(b.lastBound, a.lastBound) })
 	for _, w := range recent {
-		if w.free() && c.HasSource(w.lastSource) && c.WorkerOf(w.lastSource) == nil {
-			give(w, w.lastSource)
+		if source := cmp.Or(w.Relay, w.lastSource); w.takes(source) && c.HasSource(source) && c.WorkerOf(source) == nil {
+			give(w, source)
 		}
 	}
 	// When workers are short, sources with tasks go first.
@@ -113,7 +113,8 @@ func (c *Cluster) assign() []store.Binding {
 				continue
 			}
 			// A stock worker can serve less than one of ours.
-			if w := cmp.Or(c.find(func(w *Worker) bool { return w.free() && w.Native }), c.find((*Worker).free)); w != nil {
+			takes := func(w *Worker) bool { return w.takes(source) }
+			if w := cmp.Or(c.find(func(w *Worker) bool { return takes(w) && w.Native }), c.find(takes)); w != nil {
 				give(w, source)
 			}
 		}
@@ -152,4 +153,26 @@ func (s *Scheduler) Register(ctx context.Context, worker store.Worker, silent st
 		return []clientv3.Op{store.PutJSON(store.WorkerKey(worker.Name), worker)}, nil
 	})
 	return err
+}
+
+// Unregister forgets a worker that is offline.
+func (s *Scheduler) Unregister(ctx context.Context, name string) error {
+	_, err := s.change(ctx, func(c *Cluster) ([]clientv3.Op, error) {
+		switch w := c.Worker(name); {
+		case w == nil:
+			return nil, UnknownWorker(name)
+		case w.Online:
+			return nil, dmerr.BadRequest.New("worker %q is online", name).Fix("Stop it first. A killed one counts as online until its keepalive-ttl is out.")
+		}
+		return []clientv3.Op{
+			clientv3.OpDelete(store.WorkerKey(name)), clientv3.OpDelete(store.BoundKey(name)),
+			clientv3.OpDelete(store.LastBoundKey(name)), clientv3.OpDelete(store.RelayWorkerKey(name)),
+		}, nil
+	})
+	return err
+}
+
+// UnknownWorker is the refusal for a worker that has never registered.
+func UnknownWorker(name string) error {
+	return dmerr.BadRequest.New("there is no worker %q", name).Fix("List them with `list-member --worker`.")
 }

@@ -22,14 +22,19 @@ func (s *Scheduler) AddSources(ctx context.Context, sources []*config.Source, wo
 			}
 		}
 		ops, err := putSources(sources)
+		for _, source := range sources {
+			if source.EnableRelay {
+				ops = append(ops, store.Stage{Expect: pb.Stage_Running, Source: source.SourceID}.PutRelay())
+			}
+		}
 		if err != nil || worker == "" {
 			return ops, err
 		}
 		if len(sources) != 1 {
 			return nil, dmerr.BadRequest.New("a worker takes one source, and %d are given", len(sources)).Fix("Create them one by one.")
 		}
-		if w := c.Worker(worker); w == nil || !w.free() {
-			return nil, dmerr.BadRequest.New("there is no free worker %q", worker).Fix("Choose one that `list-member --worker` shows as free.")
+		if w := c.Worker(worker); w == nil || !w.takes(sources[0].SourceID) {
+			return nil, notFree(worker)
 		}
 		return append(ops, bind(store.Binding{Source: sources[0].SourceID, Worker: worker})...), nil
 	})
@@ -91,7 +96,7 @@ func (s *Scheduler) RemoveSources(ctx context.Context, ids []string) (int64, err
 			if tasks := c.TasksOn(id); len(tasks) > 0 {
 				return nil, dmerr.BadRequest.New("tasks %q read source %q", tasks, id).Fix("Stop them first with `stop-task -s %s`.", id)
 			}
-			ops = append(ops, clientv3.OpDelete(store.SourceKey(id)), clientv3.OpDelete(store.Key(store.RelayStagePrefix, id)))
+			ops = append(ops, clientv3.OpDelete(store.SourceKey(id)), clientv3.OpDelete(store.RelayStageKey(id)))
 		}
 		for _, w := range c.Workers {
 			if slices.Contains(ids, w.Source) {
@@ -100,17 +105,44 @@ func (s *Scheduler) RemoveSources(ctx context.Context, ids []string) (int64, err
 			if slices.Contains(ids, w.lastSource) {
 				ops = append(ops, clientv3.OpDelete(store.LastBoundKey(w.Name)))
 			}
-		}
-		// A stock worker that is left relaying a source without a configuration cannot start.
-		relays, err := store.Read(ctx, s.store.Client, store.Scan(store.RelayWorkerPrefix))
-		if err != nil {
-			return nil, err
-		}
-		for _, kv := range relays[0] {
-			if slices.Contains(ids, string(kv.Value)) {
-				ops = append(ops, clientv3.OpDelete(string(kv.Key)))
+			// A stock worker that is left relaying a source without a configuration cannot start.
+			if slices.Contains(ids, w.Relay) {
+				ops = append(ops, clientv3.OpDelete(store.RelayWorkerKey(w.Name)))
 			}
 		}
 		return ops, nil
 	})
+}
+
+// TransferSource gives a source to a free worker. Its subtasks go on there from their checkpoints.
+func (s *Scheduler) TransferSource(ctx context.Context, source, worker string) (int64, error) {
+	return s.change(ctx, func(c *Cluster) ([]clientv3.Op, error) {
+		from, to := c.WorkerOf(source), c.Worker(worker)
+		switch {
+		case !c.HasSource(source):
+			return nil, store.NoSource(source)
+		case to != nil && to == from:
+			return nil, nil
+		case to == nil || !to.takes(source):
+			return nil, notFree(worker)
+		}
+		for _, task := range c.TasksOn(source) {
+			// Between two of ours, the newcomer fences its predecessor off the target.
+			if from != nil && (!from.Native || !to.Native) && c.Tasks[task][source] == pb.Stage_Running {
+				return nil, dmerr.BadRequest.New("task %q is running on source %q, and with a stock worker on either side both could write at once", task, source).
+					Fix("Pause the source's tasks with `pause-task -s %s`, transfer it, then resume them.", source)
+			}
+		}
+		ops := bind(store.Binding{Source: source, Worker: worker})
+		for _, w := range c.Workers {
+			if w.Source == source {
+				ops = append(ops, clientv3.OpDelete(store.BoundKey(w.Name)))
+			}
+		}
+		return ops, nil
+	})
+}
+
+func notFree(worker string) error {
+	return dmerr.BadRequest.New("there is no free worker %q", worker).Fix("Choose one that `list-member --worker` shows as free.")
 }

@@ -60,6 +60,7 @@ func (s *Scheduler) StartTask(ctx context.Context, subtasks []*config.Subtask, s
 				args = store.PutJSON(store.TaskArgsKey(source, task), store.TaskArgs{StartTime: startTime})
 			}
 			ops = append(append(ops, args), puts...)
+			ops = append(ops, followValidator(nil, subtask)...)
 		}
 		return ops, nil
 	})
@@ -76,7 +77,7 @@ func deleteSubtask(source, task string) []clientv3.Op {
 		clientv3.OpDelete(store.SubtaskKey(source, task)),
 		clientv3.OpDelete(store.StageKey(source, task)),
 		clientv3.OpDelete(store.TaskArgsKey(source, task)),
-		clientv3.OpDelete(store.Key(store.ValidatorStagePrefix, source, task)),
+		clientv3.OpDelete(store.ValidatorStageKey(source, task)),
 	}
 }
 

@@ -26,12 +26,13 @@ const (
 	LoadTaskPrefix  = "/dm-master/load-task/"          // task, source
 	OptimismPrefix  = "/dm-master/shardddl-optimism/"
 
-	// Stock features that are not served here. Their keys are left as they are.
-	RelayWorkerPrefix    = "/dm-master/relay-worker/"    // worker
-	RelayStagePrefix     = "/dm-master/v2/stage/relay/"  // source
-	ValidatorStagePrefix = "/dm-master/stage/validator/" // source, task
-	PessimismPrefix      = "/dm-master/shardddl-pessimism/"
+	RelayWorkerPrefix    = "/dm-master/relay-worker/"          // worker
+	RelayStagePrefix     = "/dm-master/v2/stage/relay/"        // source
+	ValidatorStagePrefix = "/dm-master/stage/validator/"       // source, task
 	TaskTemplatePrefix   = "/dm-master/openapi-task-template/" // task
+
+	// PessimismPrefix is not served here. Its keys are left as they are.
+	PessimismPrefix = "/dm-master/shardddl-pessimism/"
 )
 
 // Keys and prefixes of our own, which no stock program reads.
@@ -104,3 +105,12 @@ func LastBoundKey(worker string) string { return Key(LastBoundPrefix, worker) }
 
 // NativeWorkerKey exists, under the worker's lease, while the worker is ours rather than stock's.
 func NativeWorkerKey(worker string) string { return Key(NativeWorkerPrefix, worker) }
+
+// RelayWorkerKey holds, as plain text, the source that start-relay has given a worker by name.
+func RelayWorkerKey(worker string) string { return Key(RelayWorkerPrefix, worker) }
+
+// RelayStageKey holds the Stage of a source's relay logs. Without it they run.
+func RelayStageKey(source string) string { return Key(RelayStagePrefix, source) }
+
+// ValidatorStageKey holds the Stage of a subtask's validator, Running or Stopped, if it has one.
+func ValidatorStageKey(source, task string) string { return Key(ValidatorStagePrefix, source, task) }

@@ -11,15 +11,21 @@ import (
 	"github.com/shardmerge/dm/dm/pb"
 )
 
-// Stage is the state that the operator wants a subtask in.
+// Stage is the state that the operator wants a subtask, its validator or a relay log in.
 type Stage struct {
 	Expect pb.Stage `json:"expect"`
 	Source string   `json:"source"`
-	Task   string   `json:"task"`
+	Task   string   `json:"task,omitempty"`
 }
 
 // Put returns the write of this stage. A worker acts on every put, even of the same value.
 func (s Stage) Put() clientv3.Op { return PutJSON(StageKey(s.Source, s.Task), s) }
+
+// PutRelay is Put for the relay logs of a source.
+func (s Stage) PutRelay() clientv3.Op { return PutJSON(RelayStageKey(s.Source), s) }
+
+// PutValidator is Put for a subtask's validator.
+func (s Stage) PutValidator() clientv3.Op { return PutJSON(ValidatorStageKey(s.Source, s.Task), s) }
 
 // Worker is a worker's registration, which outlives its process.
 type Worker struct {
