@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/check/precheck"
 	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -63,7 +65,7 @@ func (s *Service) UpdateTask(ctx context.Context, request UpdateRequest) (update
 	if updated.Changes, err = describe(ctx, revision, d.sources); err != nil {
 		return updated, err
 	}
-	if err := checkCopies(d.subtasks[0].Mode, revision, updated.Changes); err != nil {
+	if err := s.checkCopies(ctx, d, revision, updated.Changes); err != nil {
 		return updated, err
 	}
 	if updated.Notices = d.notices; request.DryRun || len(revision.Put)+len(revision.Remove) == 0 {
@@ -126,13 +128,24 @@ func (s *Service) revise(ctx context.Context, d *draft, stored []*config.Subtask
 	return revision, nil
 }
 
-// checkCopies refuses a change after which a target table would lack old rows that the task-mode promises.
-func checkCopies(mode config.TaskMode, revision scheduler.Revision, changes []*pb.TaskChange) error {
+// checkCopies says so if a change adds tables whose old rows will not come by themselves.
+func (s *Service) checkCopies(ctx context.Context, d *draft, revision scheduler.Revision, changes []*pb.TaskChange) error {
+	mode, told := d.subtasks[0].Mode, map[string]bool{}
 	for _, change := range changes {
-		if mode == config.ModeFull && revision.Before[change.Source] != nil &&
-			(change.Kind == pb.TaskChange_AddTable || change.Kind == pb.TaskChange_RerouteTable) {
-			return dmerr.Unsupported.New("the old rows of %s on source %q would not be copied to %s", change.Table, change.Source, change.Target).
-				Fix("Replicate that table in a task of its own.")
+		known := revision.Before[change.Source] != nil
+		if change.Kind != pb.TaskChange_AddTable && change.Kind != pb.TaskChange_RerouteTable || told[change.Source] {
+			continue
+		}
+		if told[change.Source] = true; mode == config.ModeFull && known {
+			return dmerr.Unsupported.New("task-mode full would not copy %s on source %q to %s", change.Table, change.Source, change.Target).
+				Fix("Run `stop-task`, and `start-task` with this file and task-mode all: that copies what differs.")
+		}
+		args, err := store.Read(ctx, s.etcd, clientv3.OpGet(store.TaskArgsKey(change.Source, d.name)))
+		if err != nil {
+			return err
+		}
+		if mode == config.ModeIncremental || len(args[0]) > 0 {
+			d.notices = append(d.notices, fmt.Sprintf("The task follows only the binlog of source %q. `dmctl resync` copies the old rows of the tables that are added.", change.Source))
 		}
 	}
 	return nil

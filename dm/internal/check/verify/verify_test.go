@@ -176,7 +176,7 @@ func TestVerify(t *testing.T) {
 		f.run.Sources["s1"].From.Port = proxy.Port
 		var readings atomic.Int32
 		proxy.Trap(testdb.Cut, func(packet []byte) bool {
-			if bytes.Contains(packet, []byte("SELECT `id`, `k`")) && !bytes.Contains(packet, []byte("MD5")) {
+			if bytes.Contains(packet, []byte("SELECT `id`, `k`")) && !bytes.Contains(packet, []byte("SHA2")) {
 				readings.Add(1)
 			}
 			return false

@@ -120,7 +120,7 @@ func (c *Comparison) constant(i int, text string) string {
 	return "_utf8mb4" + sqltext.String(text) + " COLLATE utf8mb4_bin"
 }
 
-// Digest returns the expression for the MD5 of a row. Equal digests mean equal rows on any two
+// Digest returns the expression for the hash of a row. Equal digests mean equal rows on any two
 // servers; equal rows mostly have equal digests.
 func (c *Comparison) Digest(t *Table) string {
 	terms := make([]string, len(c.columns))
@@ -133,12 +133,12 @@ func (c *Comparison) Digest(t *Table) string {
 			value = "CONVERT(" + value + " USING utf8mb4)"
 		}
 		if value = "CAST(" + value + " AS BINARY)"; col.long {
-			value = "MD5(" + value + ")"
+			value = "SHA2(" + value + ", 256)"
 		}
 		// With its length, a value cannot run into the next, and NULL differs from the empty string.
 		terms[i] = "IFNULL(LENGTH(" + value + "), '-'), " + value
 	}
-	return "MD5(CONCAT_WS(',', " + strings.Join(terms, ", ") + "))"
+	return "LEFT(SHA2(CONCAT_WS(',', " + strings.Join(terms, ", ") + "), 256), 32)"
 }
 
 // chooseKey prefers the target's key. A merged table often has none, or one that is its own; a

@@ -25,6 +25,9 @@ const TargetSQLMode = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DAT
 // ResetSession undoes a packet's changes to the settings that a target's sessions rely on.
 const ResetSession = "SET time_zone = '+00:00', sql_mode = '" + TargetSQLMode + "'"
 
+// UsualLockWaits holds the assignments that undo a packet's limits on waiting for locks.
+const UsualLockWaits = "lock_wait_timeout = DEFAULT, innodb_lock_wait_timeout = DEFAULT"
+
 // The driver writes to stderr what it also returns as an error.
 type driverLog struct{}
 

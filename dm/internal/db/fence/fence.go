@@ -60,7 +60,7 @@ func Exec(ctx context.Context, db *sql.DB, packets ...string) error {
 		if _, err = conn.ExecContext(ctx, packet); err == nil {
 			continue
 		}
-		if _, lost := conn.ExecContext(ctx, "ROLLBACK;"+dbconn.ResetSession); lost != nil {
+		if _, lost := conn.ExecContext(ctx, "ROLLBACK;"+dbconn.ResetSession+", "+dbconn.UsualLockWaits); lost != nil {
 			_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 		}
 		return err

@@ -53,7 +53,7 @@ func TestRequests(t *testing.T) {
 		"shard-ddl-lock unlock L -f":                 &pb.UnlockDDLLockRequest{ID: "L", Op: skip, ForceRemove: true, Operator: operator()},
 		"shard-ddl-lock unlock L --at b:4 --dry-run": &pb.UnlockDDLLockRequest{ID: "L", Op: skip, At: "b:4", DryRun: true, Operator: operator()},
 		"unlock-ddl-lock L -a exec -s s0 -d db -t tb -o s1": &pb.UnlockDDLLockRequest{
-			ID: "L", Op: exec, Sources: s0, Database: "db", Table: "tb", ReplaceOwner: "s1", Operator: operator(),
+			ID: "L", Op: exec, Sources: s0, Database: "db", Table: "tb", ReplaceOwner: "s1", ActionGiven: true, Operator: operator(),
 		},
 		"shard-ddl-lock explain L":                 &pb.LockReportRequest{ID: "L"},
 		"shard-ddl-lock history":                   &pb.LockReportRequest{},

@@ -106,7 +106,7 @@ func (c *Copier) Admit(ctx context.Context, state *checkpoint.State, tables []Ta
 	}
 	for _, t := range tables {
 		work := &checkpoint.Copy{Reason: reason, Since: time.Now().UTC(), Blank: true, Skip: true}
-		work.Guarded = strange[t.Target] && reason == checkpoint.FirstCopy
+		work.Guarded = strange[t.Target] && !returning[t.Target]
 		work.Gap, work.Compare, work.Estimate = returning[t.Target], strange[t.Target] || returning[t.Target], sizes[t.Name].Rows
 		shard := cmp.Or(state.Shards[t.Name], &checkpoint.Shard{})
 		shard.Table, shard.Target, shard.Copy, state.Shards[t.Name] = t.Table, t.Target, work, shard

@@ -28,7 +28,7 @@ func (j *Job) lineUp(ctx context.Context) error {
 	if j.comparison != nil {
 		return nil
 	}
-	tables, err := j.otherShards(ctx)
+	tables, err := j.neighbours.otherShards(ctx, j.whole)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (j *Job) scan(ctx context.Context, after compare.Key) error {
 		resumable, due := j.pass == pass{}, time.Since(reported) > reportEvery
 		over := done.UpTo == nil || resumable && j.overdue() || !slices.ContainsFunc(j.members, func(m *member) bool { return m.refused == nil })
 		if over {
-			if err := j.dealWithExtra(ctx); err != nil {
+			if err := (remover{j}).dealWithExtra(ctx); err != nil {
 				return err
 			}
 		}

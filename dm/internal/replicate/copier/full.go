@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/db/shards"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
@@ -100,6 +101,11 @@ func (f *Full) run(ctx context.Context, c *Copier) error {
 		return err
 	}
 	e.Phase, e.Bytes = complete, f.Status().GetLoad().FinishedBytes
+	for _, order := range orders {
+		if extra := f.tables[order.Target].Extra; extra > 0 && order.Shards[0].Gap {
+			e.Doubtful = append(e.Doubtful, doubt{order.Target, extra})
+		}
+	}
 	if err := c.record(ctx, e); err != nil {
 		return err
 	}
@@ -125,14 +131,15 @@ func (c *Copier) ordersOf(ctx context.Context, tables []Table, e *entry) ([]Orde
 	places := map[schema.Name]int{}
 	for _, t := range tables {
 		if _, known := places[t.Target]; !known {
-			// A source that has begun knows how the table was before.
-			if e.Phase == "" && occupied[t.Target] && !slices.ContainsFunc(slices.Collect(maps.Values(entries)), func(other entry) bool {
-				return other.Phase != "" && other.Strays[t.Target.String()] == nil
-			}) {
+			// A source that has begun on the table knows how it was before. A dump kept no such record.
+			vouched := slices.ContainsFunc(slices.Collect(maps.Values(entries)), func(other entry) bool { return slices.Contains(other.Clean, t.Target) })
+			if occupied[t.Target] && !vouched {
 				e.Strays.Add(t.Target, schema.Name{})
+			} else if !slices.Contains(e.Clean, t.Target) {
+				e.Clean = append(e.Clean, t.Target)
 			}
 			places[t.Target] = len(orders)
-			orders = append(orders, Order{Target: t.Target, Pure: e.Version != dumpFormat && e.Strays[t.Target.String()] == nil})
+			orders = append(orders, Order{Target: t.Target, Pure: e.Strays[t.Target.String()] == nil})
 		}
 		order := &orders[places[t.Target]]
 		work := *checkpoint.AfterGap(checkpoint.FirstCopy, time.Now())
@@ -192,6 +199,11 @@ func (f *Full) show(e entry, orders []Order) {
 		}
 		f.tables[order.Target] = shown
 	}
+	for _, d := range e.Doubtful {
+		f.tables[d.Target] = &Progress{Target: d.Target, Reason: checkpoint.FirstCopy, State: Finished, Tally: checkpoint.Tally{Extra: d.Rows},
+			Cause: dmerr.FullCopy.New("the copy was interrupted, and %s has rows that no shard has; they may have been deleted upstream meanwhile", d.Target).
+				Fix("`dmctl verify-task` lists them.")}
+	}
 }
 
 func (f *Full) note(target schema.Name, step Step) {
@@ -203,7 +215,7 @@ func (f *Full) note(target schema.Name, step Step) {
 		shown.Began = time.Now()
 	}
 	shown.Rows, shown.Bytes = shown.Rows+step.Rows-before.Rows, shown.Bytes+step.Bytes-before.Bytes
-	if step.Done {
+	if shown.Extra += step.Extra - before.Extra; step.Done {
 		shown.State = Finished
 	}
 }

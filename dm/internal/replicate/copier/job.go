@@ -82,7 +82,7 @@ type Job struct {
 	deadline         time.Time
 	report           func(Step)
 
-	*neighbours
+	neighbours *neighbours
 	comparison *compare.Comparison
 	pass       pass
 	// extra holds rows that no shard seems to have, until they are dealt with.
@@ -117,6 +117,7 @@ func (c *Copier) OpenWith(ctx context.Context, order Order, view *snapshot.Snaps
 
 func (c *Copier) open(ctx context.Context, order Order, view *snapshot.Snapshot) (*Job, error) {
 	j := &Job{Copier: c, order: order, view: view, borrowed: view != nil, extra: compare.Groups{}}
+	j.neighbours = &neighbours{Copier: c, order: &j.order, unlogged: j.borrowed}
 	if err := j.open(ctx); err != nil {
 		j.Close()
 		return nil, err
@@ -272,7 +273,7 @@ func (j *Job) run(ctx context.Context) error {
 		return err
 	}
 	if !slices.ContainsFunc(j.members, func(m *member) bool { return m.Compare || j.whole && !m.Blank }) {
-		err := j.walk(ctx)
+		err := walker{j}.walk(ctx)
 		if !errors.Is(err, errCompare) {
 			return err
 		}

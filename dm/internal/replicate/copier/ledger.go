@@ -50,6 +50,15 @@ type entry struct {
 	At     binlog.Location   `json:"at,omitzero"`
 	Bytes  int64             `json:"bytes"`
 	Strays checkpoint.Strays `json:"strays,omitempty"`
+	// Clean lists the targets that had only the task's rows when the source began.
+	Clean []schema.Name `json:"clean,omitempty"`
+	// Doubtful counts, by target, the rows that no shard had after an interruption, and that were kept.
+	Doubtful []doubt `json:"doubtful,omitempty"`
+}
+
+type doubt struct {
+	Target schema.Name `json:"target"`
+	Rows   int64       `json:"rows"`
 }
 
 const (

@@ -59,13 +59,13 @@ func (j *Job) mend(ctx context.Context, suspects compare.Groups) error {
 		}
 		wants, stale, extra := j.sort(groups)
 		if maps.Copy(j.extra, extra); len(j.extra) >= extraAtOnce || j.whole {
-			if err := j.dealWithExtra(ctx); err != nil {
+			if err := (remover{j}).dealWithExtra(ctx); err != nil {
 				return err
 			}
 		}
 		if j.whole {
 			// Without a key that the target enforces, an update could meet another row.
-			if _, err := j.remove(ctx, stale); err != nil {
+			if _, err := (remover{j}).remove(ctx, stale); err != nil {
 				return err
 			}
 		}
@@ -99,7 +99,7 @@ func (j *Job) evict(ctx context.Context, stale compare.Groups) error {
 		return j.changed(g) == nil
 	})
 	j.pass.deferred = j.pass.deferred || len(left) > 0
-	_, err = j.remove(ctx, left)
+	_, err = (remover{j}).remove(ctx, left)
 	return err
 }
 
@@ -117,7 +117,7 @@ func (j *Job) lookUp(ctx context.Context, suspects compare.Groups) (compare.Grou
 		ours := slices.ContainsFunc(missing, func(v compare.Version) bool { return j.memberOf(v.Table) != nil })
 		return len(extra) == 0 && !(ours && others)
 	})
-	settled, err := j.settle(ctx, shared)
+	settled, err := j.neighbours.settle(ctx, j.comparison, shared, j.whole)
 	maps.DeleteFunc(groups, func(id uint64, _ *compare.Group) bool { return shared[id] != nil })
 	maps.Copy(groups, settled)
 	return groups, err
@@ -126,11 +126,13 @@ func (j *Job) lookUp(ctx context.Context, suspects compare.Groups) (compare.Grou
 // sort divides the differences into rows to write, rows that those replace, and rows that no shard has.
 func (j *Job) sort(groups compare.Groups) (wants map[*member]*want, stale, extra compare.Groups) {
 	wants, stale, extra = map[*member]*want{}, compare.Groups{}, compare.Groups{}
+	missed := slices.ContainsFunc(j.members, func(m *member) bool { return m.Gap || m.Requested })
 	for id, g := range groups {
 		missing, surplus := g.Unmatched()
 		replaced := j.changed(g) != nil
 		switch {
-		case j.keepsFirst() && !j.whole && len(g.Target) > 0 && len(g.Shards) > 0:
+		// After missed changes, a row that one shard alone has is that shard's own, in an older form.
+		case j.keepsFirst() && !j.whole && len(g.Target) > 0 && len(g.Shards) > 0 && (len(g.Shards) > 1 || !missed):
 			continue
 		case replaced:
 			stale[id] = g

@@ -25,6 +25,10 @@ const neighbourPatience = 2 * time.Minute
 
 // neighbours are the target's shards that a job only reads. They flow meanwhile.
 type neighbours struct {
+	*Copier
+	order *Order
+	// unlogged says that no binlog is followed, so that no neighbour's changes are on their way.
+	unlogged bool
 	// sources starts with the job's own.
 	sources []*source
 	others  []*compare.Table
@@ -39,23 +43,21 @@ type source struct {
 }
 
 func (n *neighbours) close() {
-	if n != nil {
-		for _, s := range n.sources[1:] {
-			_ = s.upstream.DB.Close()
-		}
+	for _, s := range n.sources[min(1, len(n.sources)):] {
+		_ = s.upstream.DB.Close()
 	}
 }
 
 // meet finds the target's shards on all sources.
-func (j *Job) meet(ctx context.Context) error {
-	if j.neighbours != nil {
+func (n *neighbours) meet(ctx context.Context) error {
+	if n.sources != nil {
 		return nil
 	}
-	peers, err := j.Peers(ctx)
+	peers, err := n.Peers(ctx)
 	if err != nil {
 		return err
 	}
-	j.neighbours = &neighbours{sources: []*source{{id: j.Subtask.SourceID, upstream: j.Upstream, rules: j.Rules}}}
+	n.sources = []*source{{id: n.Subtask.SourceID, upstream: n.Upstream, rules: n.Rules}}
 	for _, peer := range peers {
 		s := &source{id: peer.Source.SourceID, upstream: binlog.Source{Config: peer.Source.From, Flavor: peer.Source.Flavor}}
 		if s.rules, err = rules.New(peer.Subtask, peer.Source); err != nil {
@@ -64,10 +66,10 @@ func (j *Job) meet(ctx context.Context) error {
 		if s.upstream.DB, err = dbconn.Upstream(peer.Source.From); err != nil {
 			return err
 		}
-		j.sources = append(j.sources, s)
+		n.sources = append(n.sources, s)
 	}
-	for _, s := range j.sources {
-		if s.shards, err = s.list(ctx, j.order.Target); err != nil {
+	for _, s := range n.sources {
+		if s.shards, err = s.list(ctx, n.order.Target); err != nil {
 			return err
 		}
 	}
@@ -85,35 +87,35 @@ func (s *source) list(ctx context.Context, target schema.Name) (names []schema.N
 }
 
 // merged reports whether the target has more than one shard.
-func (j *Job) merged(ctx context.Context) (bool, error) {
-	if len(j.order.Shards)+len(j.order.Others) > 1 {
+func (n *neighbours) merged(ctx context.Context) (bool, error) {
+	if len(n.order.Shards)+len(n.order.Others) > 1 {
 		return true, nil
 	}
-	if err := j.meet(ctx); err != nil {
+	if err := n.meet(ctx); err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(j.sources[1:], func(s *source) bool { return len(s.shards) > 0 }), nil
+	return slices.ContainsFunc(n.sources[1:], func(s *source) bool { return len(s.shards) > 0 }), nil
 }
 
 // otherShards returns the shards that are not members.
-func (j *Job) otherShards(ctx context.Context) ([]*compare.Table, error) {
-	if err := j.meet(ctx); err != nil {
+func (n *neighbours) otherShards(ctx context.Context, whole bool) ([]*compare.Table, error) {
+	if err := n.meet(ctx); err != nil {
 		return nil, err
 	}
 	own := map[schema.Name]*Shard{}
-	for _, s := range j.order.Others {
+	for _, s := range n.order.Others {
 		own[s.Name] = &s
 	}
-	j.others = nil
+	n.others = nil
 	var catalog shards.Catalog
-	for i, s := range j.sources {
+	for i, s := range n.sources {
 		names := slices.DeleteFunc(slices.Clone(s.shards), func(name schema.Name) bool {
-			return i == 0 && slices.ContainsFunc(j.order.Shards, func(m Shard) bool { return m.Name == name })
+			return i == 0 && slices.ContainsFunc(n.order.Shards, func(m Shard) bool { return m.Name == name })
 		})
 		if len(names) == 0 {
 			continue
 		}
-		state, err := j.stateOf(ctx, s.id)
+		state, err := n.stateOf(ctx, s.id)
 		if err != nil {
 			return nil, err
 		}
@@ -121,25 +123,27 @@ func (j *Job) otherShards(ctx context.Context) ([]*compare.Table, error) {
 		if err := cmp.Or(errs...); err != nil {
 			return nil, dbconn.Explain(dmerr.Upstream, s.upstream.Config, err)
 		}
-		for n, name := range names {
+		for at, name := range names {
 			// Rows without a key that another source has yet to copy must not count as missing now.
-			if stored := state.Shards[name]; definitions[n].Table == nil || j.whole && j.blank(state, stored) {
+			if stored := state.Shards[name]; definitions[at].Table == nil || whole && n.blank(state, stored) {
 				continue
 			}
-			table := &compare.Table{Source: s.id, Name: name, Definition: definitions[n].Table, Constants: s.rules.Extracted(name), Read: compare.Live(s.upstream.DB)}
+			table := &compare.Table{Source: s.id, Name: name, Definition: definitions[at].Table, Constants: s.rules.Extracted(name), Read: compare.Live(s.upstream.DB)}
 			if known := own[name]; i == 0 && known != nil {
 				table.Columns = known.Columns
+			} else if stored := state.Shards[name]; stored != nil {
+				table.Columns = stored.Columns
 			}
-			j.others = append(j.others, table)
+			n.others = append(n.others, table)
 		}
 	}
-	return slices.Clone(j.others), nil
+	return slices.Clone(n.others), nil
 }
 
 // blank reports whether a shard has certainly written nothing.
-func (j *Job) blank(state *checkpoint.State, shard *checkpoint.Shard) bool {
+func (n *neighbours) blank(state *checkpoint.State, shard *checkpoint.Shard) bool {
 	if shard == nil {
-		return state.Source.Server == "" && j.Subtask.Mode == config.ModeAll && j.order.Shards[0].Reason == checkpoint.FirstCopy
+		return state.Source.Server == "" && n.Subtask.Mode == config.ModeAll && n.order.Shards[0].Reason == checkpoint.FirstCopy
 	}
 	return shard.Copy != nil && shard.Copy.Blank && !shard.Copy.Compare
 }
@@ -154,72 +158,75 @@ func (c *Copier) stateOf(ctx context.Context, source string) (*checkpoint.State,
 }
 
 // othersNow reads the other shards' rows under some keys, with every change that can have reached the target.
-func (j *Job) othersNow(ctx context.Context, groups compare.Groups) (compare.Groups, error) {
-	for _, s := range j.sources {
-		names, err := s.list(ctx, j.order.Target)
+func (n *neighbours) othersNow(ctx context.Context, comparison *compare.Comparison, groups compare.Groups) (compare.Groups, error) {
+	for _, s := range n.sources {
+		names, err := s.list(ctx, n.order.Target)
 		if err != nil {
 			return nil, err
 		}
 		if !slices.Equal(names, s.shards) {
-			return nil, fmt.Errorf("%w: source %s has other shards of %s now", snapshot.ErrChanged, s.id, j.order.Target)
+			return nil, fmt.Errorf("%w: source %s has other shards of %s now", snapshot.ErrChanged, s.id, n.order.Target)
 		}
-		if _, err := j.visible(ctx, s); err != nil {
+		if _, err := n.visible(ctx, s); err != nil {
 			return nil, err
 		}
 	}
-	return j.comparison.Lookup(ctx, j.others, groups)
+	return comparison.Lookup(ctx, n.others, groups)
 }
 
 // visible returns the end of a source's binlog, or nothing if no neighbour's rows flow from there.
-func (j *Job) visible(ctx context.Context, s *source) (binlog.Location, error) {
-	if j.borrowed || !slices.ContainsFunc(j.others, func(t *compare.Table) bool { return t.Source == s.id }) {
+func (n *neighbours) visible(ctx context.Context, s *source) (binlog.Location, error) {
+	if n.unlogged || !slices.ContainsFunc(n.others, func(t *compare.Table) bool { return t.Source == s.id }) {
 		return binlog.Location{}, nil
 	}
 	return snapshot.Visible(ctx, s.upstream)
 }
 
 // settle returns those of some groups that still differ once the neighbours have caught up.
-func (j *Job) settle(ctx context.Context, groups compare.Groups) (compare.Groups, error) {
-	differ, restless, err := j.comparison.Settle(ctx, groups, func(ctx context.Context) error {
-		for _, s := range j.sources {
-			if err := j.await(ctx, s); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err == nil && restless > 0 && j.whole {
-		err = dmerr.FullCopy.New("%s has no key, and %d of its rows that may differ keep changing in other shards", j.order.Target, restless).
+func (n *neighbours) settle(ctx context.Context, comparison *compare.Comparison, groups compare.Groups, whole bool) (compare.Groups, error) {
+	differ, restless, err := comparison.Settle(ctx, groups, n.catchUp)
+	if err == nil && restless > 0 && whole {
+		err = dmerr.FullCopy.New("%s has no key, and %d of its rows that may differ keep changing in other shards", n.order.Target, restless).
 			Fix("None is needed if those writes pause for a minute. Otherwise give the shards and the target a key.")
 	}
 	return differ, err
 }
 
+// catchUp waits until the target has all that the neighbours hold now.
+func (n *neighbours) catchUp(ctx context.Context) error {
+	for _, s := range n.sources {
+		if err := n.await(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // await waits until a source's checkpoint shows that its neighbours have all that it holds now.
-func (j *Job) await(ctx context.Context, s *source) error {
-	head, err := j.visible(ctx, s)
+func (n *neighbours) await(ctx context.Context, s *source) error {
+	head, err := n.visible(ctx, s)
 	if err != nil || head.File == "" {
 		return err
 	}
 	for began := time.Now(); ; {
-		state, err := j.stateOf(ctx, s.id)
+		state, err := n.stateOf(ctx, s.id)
 		if err != nil {
 			return err
 		}
 		head.Era = state.Source.Head.From.Era
-		behind := slices.IndexFunc(j.others, func(t *compare.Table) bool {
+		behind := slices.IndexFunc(n.others, func(t *compare.Table) bool {
 			stored := cmp.Or(state.Shards[t.Name], &checkpoint.Shard{})
 			return t.Source == s.id && cmp.Or(stored.Cursor, &state.Source.Head).Next.Before(head.Point())
 		})
 		// A source that has not begun has written nothing.
-		if behind < 0 || state.Source.Server == "" && j.Subtask.Mode == config.ModeAll {
+		if behind < 0 || state.Source.Server == "" && n.Subtask.Mode == config.ModeAll {
 			return nil
 		}
 		if time.Since(began) > neighbourPatience {
-			return dmerr.FullCopy.New("shard %s does not catch up, so it is unknown which rows of %s are its own", j.others[behind], j.order.Target).
+			return dmerr.FullCopy.New("shard %s does not catch up, so it is unknown which rows of %s are its own", n.others[behind], n.order.Target).
 				Fix("See in query-status why its rows do not flow.")
 		}
-		if err := j.Hurry(ctx, s.id); err != nil {
+		if err := n.Hurry(ctx, s.id); err != nil {
 			return err
 		}
 		select {
@@ -231,22 +238,22 @@ func (j *Job) await(ctx context.Context, s *source) error {
 }
 
 // pure reports whether the target is known to hold nothing but the rows of live shards.
-func (j *Job) pure(ctx context.Context) (bool, error) {
-	if !j.order.Pure || j.borrowed {
-		return j.order.Pure, nil
+func (n *neighbours) pure(ctx context.Context) (bool, error) {
+	if !n.order.Pure || n.unlogged {
+		return n.order.Pure, nil
 	}
-	tables := checkpoint.Tables{MetaSchema: j.Subtask.MetaSchema, Task: j.Subtask.Name}
-	ids, err := tables.Sources(ctx, j.Target)
+	tables := checkpoint.Tables{MetaSchema: n.Subtask.MetaSchema, Task: n.Subtask.Name}
+	ids, err := tables.Sources(ctx, n.Target)
 	if err != nil {
 		return false, err
 	}
-	for _, id := range slices.DeleteFunc(ids, func(id string) bool { return id == j.Subtask.SourceID }) {
-		state, err := j.stateOf(ctx, id)
+	for _, id := range slices.DeleteFunc(ids, func(id string) bool { return id == n.Subtask.SourceID }) {
+		state, err := n.stateOf(ctx, id)
 		if err != nil {
 			return false, err
 		}
-		present := slices.ContainsFunc(j.sources, func(s *source) bool { return s.id == id })
-		if !state.Source.Pure(j.order.Target) || !present && state.Feeds(j.order.Target) {
+		present := slices.ContainsFunc(n.sources, func(s *source) bool { return s.id == id })
+		if !state.Source.Pure(n.order.Target) || !present && state.Feeds(n.order.Target) {
 			return false, nil
 		}
 	}

@@ -13,16 +13,19 @@ import (
 	"github.com/shardmerge/dm/dm/internal/db/shards"
 )
 
+// remover deletes rows from the target.
+type remover struct{ *Job }
+
 // dealWithExtra deletes or counts rows that no shard has. They may be a dropped shard's, or older than
 // the task, so they go only on the operator's word, or after a gap in a target that holds nothing else.
-func (j *Job) dealWithExtra(ctx context.Context) (err error) {
+func (j remover) dealWithExtra(ctx context.Context) (err error) {
 	extra := j.extra
 	if j.extra = (compare.Groups{}); len(extra) == 0 {
 		return nil
 	}
-	if !j.whole && len(j.others) > 0 {
+	if !j.whole && len(j.neighbours.others) > 0 {
 		// Another shard may have changed such a row's key, and needs the row until that change is written.
-		if extra, err = j.settle(ctx, extra); err != nil {
+		if extra, err = j.neighbours.settle(ctx, j.comparison, extra, j.whole); err != nil {
 			return err
 		}
 		maps.DeleteFunc(extra, func(_ uint64, g *compare.Group) bool { return len(g.Shards) > 0 })
@@ -30,7 +33,7 @@ func (j *Job) dealWithExtra(ctx context.Context) (err error) {
 	allowed := slices.ContainsFunc(j.members, func(m *member) bool { return m.DeleteExtra })
 	gap := slices.IndexFunc(j.members, func(m *member) bool { return m.Gap })
 	if !allowed && gap >= 0 {
-		if allowed, err = j.pure(ctx); err != nil {
+		if allowed, err = j.neighbours.pure(ctx); err != nil {
 			return err
 		}
 	}
@@ -55,7 +58,7 @@ func (j *Job) dealWithExtra(ctx context.Context) (err error) {
 //
 // Another source may be writing one of the keys again. So the rows are deleted first, which locks
 // them, and that is committed only if the shards then still are as they were.
-func (j *Job) remove(ctx context.Context, groups compare.Groups) (int64, error) {
+func (j remover) remove(ctx context.Context, groups compare.Groups) (int64, error) {
 	if len(groups) == 0 {
 		return 0, nil
 	}
@@ -73,13 +76,13 @@ func (j *Job) remove(ctx context.Context, groups compare.Groups) (int64, error) 
 		if err != nil {
 			return 0, err
 		}
-		now, err := j.othersNow(ctx, groups)
+		now, err := j.neighbours.othersNow(ctx, j.comparison, groups)
 		if err != nil {
 			return 0, err
 		}
 		before := len(groups)
 		maps.DeleteFunc(groups, func(id uint64, g *compare.Group) bool {
-			others := slices.DeleteFunc(slices.Clone(g.Shards), func(v compare.Version) bool { return !slices.Contains(j.others, v.Table) })
+			others := slices.DeleteFunc(slices.Clone(g.Shards), func(v compare.Version) bool { return !slices.Contains(j.neighbours.others, v.Table) })
 			return !compare.Same(others, now[id].Shards)
 		})
 		// A successor may have written the members' later changes.
@@ -97,7 +100,7 @@ func (j *Job) remove(ctx context.Context, groups compare.Groups) (int64, error) 
 	return 0, nil
 }
 
-func (j *Job) delete(ctx context.Context, conn *sql.Conn, groups compare.Groups) (deleted int64, err error) {
+func (j remover) delete(ctx context.Context, conn *sql.Conn, groups compare.Groups) (deleted int64, err error) {
 	target := j.comparison.Target
 	among, digest := j.comparison.Among(target, groups), j.comparison.Digest(target)
 	from := "DELETE FROM " + target.Name.String()

@@ -21,8 +21,11 @@ var (
 	errEnough = errors.New("enough has been read")
 )
 
+// walker fills a target that has none of the members' rows yet, or only the first of them.
+type walker struct{ *Job }
+
 // walk inserts the members' rows, each member's in the order of its key.
-func (j *Job) walk(ctx context.Context) error {
+func (j walker) walk(ctx context.Context) error {
 	for _, m := range j.members {
 		if err := j.walkOne(ctx, m); err != nil && !errors.Is(err, errEnough) {
 			return err
@@ -45,7 +48,7 @@ func (j *Job) walk(ctx context.Context) error {
 }
 
 // walkOne reads the next chunk while the last is written.
-func (j *Job) walkOne(ctx context.Context, m *member) error {
+func (j walker) walkOne(ctx context.Context, m *member) error {
 	type keyed struct {
 		snapshot.Chunk
 		last snapshot.Key
@@ -94,7 +97,7 @@ func (j *Job) walkOne(ctx context.Context, m *member) error {
 
 // insert writes a chunk. If it is crowded, the target is likely to have some of its rows already, so
 // it is asked first. The result says whether this one turned out to be.
-func (j *Job) insert(ctx context.Context, m *member, rows []row.Row, crowded bool) (bool, error) {
+func (j walker) insert(ctx context.Context, m *member, rows []row.Row, crowded bool) (bool, error) {
 	if !crowded {
 		if err := j.insertAll(ctx, m, rows); !errors.Is(err, errCompare) {
 			return false, err
@@ -132,7 +135,7 @@ func (j *Job) insert(ctx context.Context, m *member, rows []row.Row, crowded boo
 	return len(present) > 0, err
 }
 
-func (j *Job) insertAll(ctx context.Context, m *member, rows []row.Row) error {
+func (j walker) insertAll(ctx context.Context, m *member, rows []row.Row) error {
 	changes := make([]apply.Change, len(rows))
 	for i, r := range rows {
 		changes[i] = m.change(row.Change{After: r})
@@ -148,11 +151,14 @@ func (j *Job) insertAll(ctx context.Context, m *member, rows []row.Row) error {
 	return nil
 }
 
+// probeRows is how many of a shard's first rows are looked for afterwards. A few may have come back with the binlog.
+const probeRows = 500
+
 // sound reports whether a member that has been walked needs no comparison.
-func (j *Job) sound(ctx context.Context, m *member) (bool, error) {
+func (j walker) sound(ctx context.Context, m *member) (bool, error) {
 	if m.Replayed {
 		// A change that was repeated may have overwritten another shard's row with the same key.
-		if merged, err := j.merged(ctx); err != nil || merged {
+		if merged, err := j.neighbours.merged(ctx); err != nil || merged {
 			return false, err
 		}
 	}
@@ -161,16 +167,19 @@ func (j *Job) sound(ctx context.Context, m *member) (bool, error) {
 	}
 	// The target may have been emptied, or dropped and made anew, since the first rows went in.
 	if j.whole {
-		var rows int64
+		var rows, written int64
+		for _, one := range j.members {
+			written += one.Rows
+		}
 		err := j.Target.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+j.order.Target.String()).Scan(&rows)
-		return rows >= m.Rows, err
+		return rows >= written, err
 	}
 	alone, err := compare.New(j.targetTable(), []*compare.Table{new(*m.table)}, j.Sizes.Limits)
 	if err != nil {
 		return false, err
 	}
 	var first compare.Groups
-	err = j.view.Walk(ctx, m.Name, nil, snapshot.Size{Rows: 1, Bytes: 1}, func(chunk snapshot.Chunk, _ snapshot.Key) error {
+	err = j.view.Walk(ctx, m.Name, nil, snapshot.Size{Rows: probeRows, Bytes: j.Sizes.Chunk.Bytes}, func(chunk snapshot.Chunk, _ snapshot.Key) error {
 		first, _, _ = alone.GroupsOf(alone.Shards[0], chunk.Rows) // A key that cannot be spelled leaves no probe.
 		return errEnough
 	})
@@ -179,7 +188,9 @@ func (j *Job) sound(ctx context.Context, m *member) (bool, error) {
 	}
 	found, err := alone.Lookup(ctx, []*compare.Table{alone.Target}, first)
 	for _, g := range found {
-		return len(g.Target) > 0, err
+		if len(g.Target) == 0 {
+			return false, err
+		}
 	}
 	return true, err
 }

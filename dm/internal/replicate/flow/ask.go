@@ -237,7 +237,7 @@ func (a *asker) answered(in Answer) {
 	s := a.shards.byName[in.Shard]
 	if s != nil && in.Kind == "" {
 		// The lock has changed the target for other shards' sake. A new column map comes with the next enrolment.
-		a.shards.heed(s, verdict{columns: s.columns, diverged: in.Diverged}, a.shards.headPosition())
+		a.shards.heed(s, verdict{columns: s.Columns, diverged: in.Diverged}, a.shards.headPosition())
 	}
 	q := a.questionOf(s)
 	if q == nil || q.job != 0 || q.questionKey != (questionKey{in.Kind, in.At}) {

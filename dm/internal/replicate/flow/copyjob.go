@@ -63,15 +63,15 @@ func (c *copies) order(table *tableCopy) copier.Order {
 	// A table that goes missing under a failing copy is likely to be the operator's to make anew.
 	order.Create = table.failures == 0 || table.job.members[0].Copy.Unprepared
 	for _, s := range table.job.members {
-		order.Shards = append(order.Shards, copier.Shard{Name: s.name, Table: s.Table, Columns: s.columns, Copy: *s.Copy})
-		// What a filter has kept from being deleted is in the target by the user's will.
+		order.Shards = append(order.Shards, copier.Shard{Name: s.name, Table: s.Table, Columns: s.Columns, Copy: *s.Copy})
+		// The changes that a copy passes over may be ones that a filter would have kept out.
 		if len(f.Subtask.ExpressionFilters) > 0 || f.Rules.Ignores(s.name, []string{"delete"}, "") || f.Rules.Ignores(s.name, []string{"update"}, "") {
 			order.Pure = false
 		}
 	}
 	for _, s := range f.shards.byName {
 		if s.target == table.target && s.Table != nil && s.gate == nil {
-			order.Others = append(order.Others, copier.Shard{Name: s.name, Table: s.Table, Columns: s.columns})
+			order.Others = append(order.Others, copier.Shard{Name: s.name, Table: s.Table, Columns: s.Columns})
 		}
 	}
 	return order

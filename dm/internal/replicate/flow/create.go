@@ -87,7 +87,7 @@ func (t turn) create(model *shard) error {
 func (t turn) definition(model *shard) (table *schema.Table, text string, err error) {
 	f, s, st := t.f, t.s, t.st
 	if st.Like == nil {
-		defaults, err := f.defaults(s.name.Schema, st)
+		defaults, err := f.defaults(s.name, st)
 		if err != nil {
 			return nil, "", err
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 )
 
 // databasePatience replaces patience in a DROP DATABASE, which a CREATE DATABASE may be right behind.
@@ -42,9 +43,20 @@ func (d database) handle() error {
 		}
 	}
 	if collation != "" {
-		databases[d.name.Schema] = collation
+		d.setCollation(collation)
 	}
 	return nil
+}
+
+// setCollation follows the database at the head, and keeps how it was for the shards that are behind.
+func (d database) setCollation(collation string) {
+	source, name := &d.f.saver.source, d.name.Schema
+	if t := d.f.shards; len(t.stopped)+len(t.behind) > 0 && source.Databases[name] != collation {
+		source.Former = append(source.Former, checkpoint.FormerCollation{Database: name, Collation: source.Databases[name], Until: d.st.cursor.Next})
+	}
+	if source.Databases[name] = collation; collation == "" {
+		delete(source.Databases, name)
+	}
 }
 
 func (d database) define(defaults schema.Defaults) error {
@@ -95,7 +107,7 @@ func (d database) drop(passOn bool) error {
 		return nil
 	}
 	if d.atHead() {
-		delete(f.saver.source.Databases, d.name.Schema)
+		d.setCollation("")
 	}
 	if !passOn || f.merges(d.name) || !d.atHead() && !d.o.worked {
 		return nil

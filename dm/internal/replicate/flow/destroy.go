@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"slices"
+
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
@@ -53,10 +55,25 @@ func (t turn) empty(verb string) (bool, error) {
 	return t.destroy(verb, touching([]string{verb + " " + t.s.target.String()}, t.s.target)...)
 }
 
-func (t turn) move(to schema.Name) (bool, error) {
-	return t.destroy("rename", createDatabaseOf(to),
-		journal.Statement{SQL: "RENAME TABLE " + t.s.target.String() + " TO " + to.String(), Touches: []schema.Name{t.s.target, to}})
+// move renames the shard's target after the table. Outside the task no DROP is followed, so what an
+// earlier move left under that name makes way now, as it must have upstream.
+func (t turn) move(name schema.Name) (bool, error) {
+	to, source := t.f.route(name), &t.f.saver.source
+	outside, parked := !t.f.Replicates(name), slices.Contains(source.Parked, to)
+	statements := []journal.Statement{createDatabaseOf(to)}
+	if outside && parked {
+		statements = append(statements, touching([]string{"DROP TABLE IF EXISTS " + to.String()}, to)...)
+	}
+	moved, err := t.destroy("rename", append(statements,
+		journal.Statement{SQL: "RENAME TABLE " + t.s.target.String() + " TO " + to.String(), Touches: []schema.Name{t.s.target, to}})...)
+	if moved && outside && !parked {
+		source.Parked = append(source.Parked[max(0, len(source.Parked)-keptParked+1):], to)
+	}
+	return moved, err
 }
+
+// keptParked bounds Source.Parked, since rotations to a dated name never use one twice.
+const keptParked = 1000
 
 func (t turn) truncate() error {
 	if t.f.filtered(t.s.name, t.st) {
@@ -132,14 +149,14 @@ func (t turn) spare() error {
 }
 
 func (t turn) remove() {
-	t.s.columns, t.s.Ghosts, t.s.Vacated, t.s.Diverged = nil, nil, nil, nil
+	t.s.Columns, t.s.Ghosts, t.s.Vacated, t.s.Diverged = nil, nil, nil, nil
 	t.pass(nil)
 }
 
 // vacate takes the shard out of its lock, but leaves its target for the copy that is about to take its name.
 func (t turn) vacate(vacancy checkpoint.Vacancy) {
 	vacancy.Table, vacancy.Position = t.s.Table, t.st.at
-	t.s.Vacated, t.s.columns = &vacancy, nil
+	t.s.Vacated, t.s.Columns = &vacancy, nil
 	// Meanwhile no live shard has its rows, which another shard's resync must not take for deleted ones.
 	t.f.stray(t.s.target)
 	t.pass(nil)
@@ -153,7 +170,7 @@ func (t turn) endVacancy() (err error) {
 	case vacancy.Keep:
 	// A new name that is replicated has been given a target of its own, and a tool's trash gets none.
 	case vacancy.Renamed != nil && !t.f.Replicates(*vacancy.Renamed) && !t.f.isTrash(*vacancy.Renamed):
-		_, err = t.move(t.f.route(*vacancy.Renamed))
+		_, err = t.move(*vacancy.Renamed)
 	default:
 		_, err = t.empty("DROP TABLE")
 	}

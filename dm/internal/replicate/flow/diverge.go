@@ -1,6 +1,10 @@
 package flow
 
-import "github.com/shardmerge/dm/dm/internal/target/checkpoint"
+import (
+	"maps"
+
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+)
 
 // diverge records that the target's rows may differ from a shard's from a position on.
 func (t *shardSet) diverge(s *shard, reason, at string) {
@@ -13,10 +17,29 @@ func (t *shardSet) diverge(s *shard, reason, at string) {
 
 // heed takes what a lock says of a shard's rows from a position on.
 func (t *shardSet) heed(s *shard, v verdict, at string) {
-	if s.columns = v.columns; v.diverged != "" && v.diverged != s.Told {
+	if t.mapColumns(s, v.columns); v.diverged != "" && v.diverged != s.Told {
 		s.Told = v.diverged
 		t.diverge(s, v.diverged, at)
 	}
+}
+
+func (t *shardSet) mapColumns(s *shard, columns map[string]string) {
+	if !maps.Equal(s.Columns, columns) {
+		s.Columns = columns
+		t.amend(s)
+	}
+}
+
+// checkConstants has a shard mended whose route no longer adds the values that its rows have.
+func (t *shardSet) checkConstants(s *shard) {
+	constants := t.settings.Rules.Extracted(s.name)
+	if maps.Equal(s.Constants, constants) {
+		return
+	}
+	if s.Table != nil && s.Target == s.target && (s.Copy == nil || s.Copy.Begun) {
+		t.diverge(s, "its route extracts other values than its rows have", t.headPosition())
+	}
+	t.touch(s)
 }
 
 func (t *streams) headPosition() string {

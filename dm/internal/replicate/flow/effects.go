@@ -53,7 +53,8 @@ const (
 	TargetDatabase
 	// TargetShared asks whether a table Exists that another source of the task has sent to a target.
 	TargetShared
-	// SourceCollation asks for an upstream database's Collation, which is empty if it is gone.
+	// SourceCollation asks for the Collation that an upstream table's database had at a place, and whether
+	// it still Exists with that. Otherwise the table's own is given, or none.
 	SourceCollation
 	// SourceTable asks how an upstream table was at a place: whether it Exists or is Absent, and
 	// its definition as Table, or the doubt about that as Err.

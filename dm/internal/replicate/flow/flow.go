@@ -241,7 +241,8 @@ func (f *Flow) enrolled(in Enrolled) {
 	f.phase = running
 	f.facts.forgetTargets()
 	for _, s := range f.shards.byName {
-		s.columns, s.writer = nil, nil
+		s.writer = nil
+		f.shards.mapColumns(s, nil)
 	}
 	for _, answer := range in.Answers {
 		if s := f.shards.byName[answer.Shard]; s != nil {

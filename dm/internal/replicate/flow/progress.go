@@ -50,7 +50,7 @@ type Troubles struct {
 	// Vacated holds the tables that are gone upstream, and whose targets wait for an online schema change's copy.
 	Vacated []Vacated
 	// Slow holds the shards that are behind because the target takes long over their rows.
-	Slow []schema.Name
+	Slow []Stopped
 }
 
 // Stopped is a shard whose rows do not flow.
@@ -171,7 +171,7 @@ func (r *reporter) describe() Troubles {
 		all.Listed = append(all.Listed, describeStop(s))
 	}
 	for _, s := range t.byName {
-		if s.Diverged != nil || s.Vacated != nil || s.slow {
+		if s.Diverged != nil || s.Vacated != nil || s.slow != nil {
 			marked = append(marked, s)
 		}
 	}
@@ -189,8 +189,8 @@ func (t *Troubles) add(s *shard) {
 	if s.Vacated != nil && !s.Vacated.Keep && !s.merged && len(s.Ghosts) > 0 {
 		t.Vacated = append(t.Vacated, Vacated{Name: s.name, Target: s.target, Position: s.Vacated.Position})
 	}
-	if s.slow {
-		t.Slow = append(t.Slow, s.name)
+	if s.slow != nil {
+		t.Slow = append(t.Slow, Stopped{Name: s.name, State: CatchingUp, Cause: s.slow})
 	}
 }
 

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
@@ -98,8 +99,11 @@ func (r renaming) moveOut() error {
 	}
 	switch {
 	case target == r.from.target:
-		vacates = false
+		if vacates = false; !maps.Equal(f.Rules.Extracted(r.from.name), f.Rules.Extracted(name)) {
+			diverges = "its route extracts other values from its new name than its rows have"
+		}
 	case f.filtered(r.from.name, st):
+		r.from.Leftover = r.from.Leftover || st.skipped() && !r.from.merged
 	case r.to != nil && r.to.merged && !f.copiesTables():
 		return r.arrival("whose rows are in " + r.from.target.String())
 	case r.to != nil && r.to.merged:
@@ -114,7 +118,7 @@ func (r renaming) moveOut() error {
 	case swapped || vacates:
 		diverges = "it took over " + r.from.name.String() + ", whose rows stay in " + r.from.target.String()
 	default:
-		moved, err := from.move(target)
+		moved, err := from.move(name)
 		if err != nil {
 			return err
 		}

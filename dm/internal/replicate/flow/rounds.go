@@ -120,7 +120,7 @@ func (r *rounds) setBack(failure apply.Failure, from *origin, at binlog.Point, t
 	if failure.Unfinished {
 		// The lane serves it from here, so that the other tables do not queue behind its rows.
 		r.shards.rewind(s, from.place(at).cursor)
-		s.slow = true
+		s.slow = failure.Err
 		return
 	}
 	r.facts.changed(s.target)

@@ -148,12 +148,16 @@ func (r *rowEvent) writer() (*writer, error) {
 		return s.writer, err
 	}
 	filled, constants := extract.With(s.Table, actual, f.Rules.Extracted(s.name))
-	w := &writer{actual: actual, constants: constants, plan: apply.NewPlan(apply.Table{Shard: s.name, Target: s.target, Source: filled, Actual: actual, Columns: s.columns})}
+	w := &writer{actual: actual, constants: constants, plan: apply.NewPlan(apply.Table{Shard: s.name, Target: s.target, Source: filled, Actual: actual, Columns: s.Columns})}
 	if w.filter, err = rowfilter.New(f.Subtask, s.name, s.Table); err != nil {
 		return nil, err
 	}
 	for _, kind := range []binlog.Kind{binlog.Insert, binlog.Update, binlog.Delete} {
 		w.ignores[kind] = f.Rules.Ignores(s.name, []string{kind.String()}, "")
+	}
+	// What a filter keeps from being deleted is in the target by the user's will, also once the filter is gone.
+	if w.filter != nil || w.ignores[binlog.Update] || w.ignores[binlog.Delete] {
+		f.stray(s.target)
 	}
 	s.writer = w
 	return w, nil

@@ -129,6 +129,7 @@ func (v *saver) start(r *request) {
 	}
 	floor := t.floor()
 	v.source.Head = t.head.cursor
+	v.source.Former = slices.DeleteFunc(slices.Clone(v.source.Former), func(c checkpoint.FormerCollation) bool { return c.Until.Before(floor.Next) })
 	if len(t.behind) == 0 {
 		maps.DeleteFunc(v.source.Repairs, func(at string, _ checkpoint.Repair) bool { return isBefore(at, floor.From) })
 	}
@@ -160,7 +161,7 @@ func (v *saver) stored(s *shard) *checkpoint.Shard {
 		return nil
 	}
 	stored := s.Shard
-	stored.Cursor, stored.Target = cursor, s.target
+	stored.Cursor, stored.Target, stored.Constants = cursor, s.target, v.shards.settings.Rules.Extracted(s.name)
 	if stored.Stopped.At != next {
 		stored.Stopped = checkpoint.Stop{}
 	}

@@ -22,13 +22,11 @@ type shard struct {
 	// followers may hold shards that no longer follow this one.
 	followers []*shard
 
-	// columns is the lock's column map for the present schema.
-	columns map[string]string
-	writer  *writer
+	writer *writer
 	// unapplied counts the shard's changes that have been read but not yet written.
 	unapplied int
-	// slow is set while the shard is behind because the target takes long over its rows.
-	slow bool
+	// slow is why the target takes long over the shard's rows, while it is behind for that.
+	slow error
 	// until is the statement up to which the shard flows although strict mode has paused the task.
 	until binlog.Point
 	// gate is set while a copy's job has the shard, to the first point that the target must not get.

@@ -55,6 +55,7 @@ func newShardSet(settings *Settings, out *outbox, start Start) *shardSet {
 		if start.Fresh || len(s.Applied) > 0 || s.Target != s.target {
 			t.touch(s)
 		}
+		t.checkConstants(s)
 	}
 	return t
 }
@@ -117,7 +118,9 @@ func (t *shardSet) amend(s *shard) {
 func (t *shardSet) become(s *shard, next state) {
 	t.count(s, -1)
 	s.state = next
-	s.slow = s.slow && s.stateName() == CatchingUp
+	if s.stateName() != CatchingUp {
+		s.slow = nil
+	}
 	t.count(s, 1)
 	delete(t.stopped, s)
 	delete(t.behind, s)

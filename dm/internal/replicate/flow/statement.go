@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -105,20 +106,26 @@ func (s *Settings) strict(d schema.Defaults) *schema.Defaults {
 }
 
 // defaults returns what a statement leaves to its session and its table's database.
-func (f *Flow) defaults(database string, st statement) (schema.Defaults, error) {
-	databases, server := f.saver.source.Databases, ""
+func (f *Flow) defaults(table schema.Name, st statement) (schema.Defaults, error) {
+	source, server := &f.saver.source, ""
 	d := schema.Defaults{MariaDB: f.MariaDB}
 	if query := st.occasion.Query; query != nil {
 		d, server = query.Defaults(), query.ServerCollation
 	}
-	if databases[database] == "" {
-		found, err := f.facts.look(Look{Subject: SourceCollation, Name: schema.Name{Schema: database}})
-		if err != nil || found.Collation == "" {
-			d.Collation = server
-			return d, err
-		}
-		databases[database] = found.Collation
+	former := slices.IndexFunc(source.Former, func(c checkpoint.FormerCollation) bool {
+		return c.Database == table.Schema && st.cursor.Next.Before(c.Until)
+	})
+	if d.Collation = source.Databases[table.Schema]; former >= 0 {
+		d.Collation = source.Former[former].Collation
 	}
-	d.Collation = databases[database]
-	return d, nil
+	if d.Collation != "" {
+		return d, nil
+	}
+	after := st.cursor
+	after.Next.Row++
+	found, err := f.facts.look(Look{Subject: SourceCollation, Name: table, At: after})
+	if d.Collation = cmp.Or(found.Collation, server); found.Exists && former < 0 {
+		source.Databases[table.Schema] = found.Collation
+	}
+	return d, err
 }

@@ -78,7 +78,7 @@ func (t turn) readChange(before *schema.Table, alters []ddl.Statement) (alter.Ch
 	if change, known := st.occasion.changes[st.at]; known {
 		return change, nil
 	}
-	defaults, err := f.defaults(s.name.Schema, st)
+	defaults, err := f.defaults(s.name, st)
 	if err != nil {
 		return alter.Change{}, err
 	}
@@ -141,12 +141,15 @@ func (t turn) passOnUnmodelled(step string, texts []string) error {
 	if len(texts) == 0 {
 		return nil
 	}
-	shared, err := t.sharedInLock()
-	switch {
+	destroys, isShared := slices.ContainsFunc(texts, dropsRows.MatchString), t.sharedInLock
+	if destroys {
+		isShared = t.shared
+	}
+	switch shared, err := isShared(); {
 	case err != nil:
 		return err
 	case shared:
-		if slices.ContainsFunc(texts, dropsRows.MatchString) {
+		if destroys {
 			t.f.stray(t.s.target)
 		}
 		t.note(Info, "not passing on a shard's own storage, partition or constraint DDL", strings.Join(texts, "; "))

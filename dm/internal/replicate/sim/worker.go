@@ -288,7 +288,7 @@ func (k *worker) look() {
 		k.looking = nil
 		k.input(p.outcome)
 	case p.effect.Subject == flow.SourceCollation:
-		p.outcome = flow.Found{Collation: Defaults.Collation}
+		p.outcome = flow.Found{Collation: Defaults.Collation, Exists: true}
 	case p.effect.Subject == flow.SourceTable:
 		p.outcome = k.recall(p.effect.Name, p.effect.At)
 	default:

@@ -2,8 +2,6 @@ package syncer
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
 
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
@@ -61,11 +59,7 @@ func (l *looker) find(ctx context.Context, look flow.Look) (found flow.Found, er
 	case flow.TargetShared:
 		found.Exists, err = l.tables.Shares(ctx, l.Target, name, l.foldCase)
 	case flow.SourceCollation:
-		err = l.Upstream.DB.QueryRowContext(ctx,
-			"SELECT default_collation_name FROM information_schema.schemata WHERE schema_name = ?", name.Schema).Scan(&found.Collation)
-		if errors.Is(err, sql.ErrNoRows) {
-			err = nil
-		}
+		found.Collation, found.Exists, err = l.recaller.Collation(ctx, look.At.From, look.At.Next, name)
 	case flow.SourceTable:
 		findings, err := l.recaller.Tables(ctx, look.At.From, look.At.Next, name)
 		f := findings[name]

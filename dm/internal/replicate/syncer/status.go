@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -27,13 +28,17 @@ type progress struct {
 	// awaiting says what a run that is starting waits for.
 	awaiting string
 	// retrying says why DDL on the target is being tried again.
-	retrying string
+	retrying      string
+	retryingSince time.Time
 	// preparing is set while a first copy lists its tables and creates them.
 	preparing bool
 }
 
 func (r *run) publish() {
 	shown := progress{Progress: r.flow.Progress(), retrying: r.ddl.journal.Retrying()}
+	if shown.retrying != "" {
+		shown.retryingSince = cmp.Or(r.syncer.shown.Load().retryingSince, time.Now())
+	}
 	if shown.Enrolling {
 		shown.awaiting = "the master to enrol the shards, which it does once it can read the target and no ruled DDL or column rename is running there; a stock dm-master never does"
 	}
@@ -69,6 +74,9 @@ func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTas
 		s.compareWithUpstream(ctx, upstream, shown, sync)
 	}
 	status := &pb.SubTaskStatus{Unit: pb.UnitType_Sync, Status: &pb.SubTaskStatus_Sync{Sync: sync}, Retrying: unit.Text(shown.retrying)}
+	if shown.retrying != "" {
+		status.RetryingSince = shown.retryingSince.Format(time.RFC3339)
+	}
 	shown.showCopies(status)
 	if shown.Frozen != nil {
 		status.Stage, status.Result = pb.Stage_Paused, unit.Failure(shown.Frozen)
@@ -97,8 +105,8 @@ func (p *progress) warnings() []string {
 			"%s went away at %s during what looks like an online schema change, so %s is kept for its copy: swap that copy in upstream, or drop it there",
 			table.Name, table.Position, table.Target))
 	}
-	for _, name := range p.Slow {
-		warnings = append(warnings, name.String()+" is behind the other tables, because the target takes long over its rows")
+	for _, slow := range p.Slow {
+		warnings = append(warnings, unit.Text(slow.Name.String()+" is behind the other tables: "+slow.Cause.Error()))
 	}
 	for _, warning := range p.Warnings {
 		warnings = append(warnings, unit.Text(warning))

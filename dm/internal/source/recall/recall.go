@@ -40,8 +40,10 @@ type Recaller struct {
 	// history holds the DDL between from and to, by the tables and databases that it names.
 	history map[schema.Name][]entry
 	// views holds the statements about views in the same way.
-	views    map[schema.Name][]entry
-	from, to binlog.Location
+	views map[schema.Name][]entry
+	// redefined holds, by database, the last statement that has changed its collation or dropped it.
+	redefined map[string]binlog.Point
+	from, to  binlog.Location
 }
 
 // entry is a statement about one table or database. Its Kind is ddl.Other if it cannot be read.
@@ -57,20 +59,32 @@ type entry struct {
 func (r *Recaller) Tables(ctx context.Context, from binlog.Location, at binlog.Point, names ...schema.Name) (map[schema.Name]Finding, error) {
 	if r.history == nil || from.Point().Before(r.from.Point()) {
 		r.history, r.views, r.from, r.to = map[schema.Name][]entry{}, map[schema.Name][]entry{}, from, from
+		r.redefined = map[string]binlog.Point{}
 	}
 	findings := map[schema.Name]Finding{}
 	for attempt := 1; len(names) > 0; attempt++ {
-		began, live, err := r.readLive(ctx, names)
+		wanted := slices.Clone(names)
+		for _, name := range names {
+			if last, _ := r.follow(name, at); last != name {
+				wanted = append(wanted, last)
+			}
+		}
+		began, live, err := r.readLive(ctx, wanted)
 		if err != nil {
 			return nil, err
 		}
 		var again []schema.Name
 		for _, name := range names {
-			if len(r.since(name, began)) > 0 && attempt < attempts {
+			last, alters := r.follow(name, at)
+			renamed, read := live[last]
+			if (!read || len(r.since(name, began))+len(r.since(last, began)) > 0) && attempt < attempts {
 				again = append(again, name)
 				continue
 			}
 			story := story{name: name, entries: r.since(name, at), live: live[name]}
+			if last != name && renamed.table != nil {
+				story.entries, story.live = alters, renamed
+			}
 			if findings[name], err = story.judge(func() (*schema.Table, error) { return r.Target(ctx, name) }); err != nil {
 				return nil, err
 			}
@@ -78,6 +92,24 @@ func (r *Recaller) Tables(ctx context.Context, from binlog.Location, at binlog.P
 		names = again
 	}
 	return findings, nil
+}
+
+// follow returns the name under which a table lives on, and the statements about it but for the renames.
+// If it has been dropped or cannot be followed, that is the name given.
+func (r *Recaller) follow(name schema.Name, at binlog.Point) (last schema.Name, others []entry) {
+	for last = name; ; {
+		entries := r.since(last, at)
+		end := slices.IndexFunc(entries, func(e entry) bool { return e.Kind != ddl.AlterTable && e.Kind != ddl.TruncateTable })
+		if end < 0 {
+			return last, append(others, entries...)
+		}
+		move := entries[end]
+		if move.Kind != ddl.RenameTable || move.arrives || move.query.ErrorCode != 0 {
+			return name, nil
+		}
+		last, at, others = r.Fold(move.To), move.point, append(others, entries[:end]...)
+		at.Row++
+	}
 }
 
 // definition is a table as a server shows it. Both are nil if it does not exist.
@@ -159,8 +191,15 @@ func (r *Recaller) record(point binlog.Point, query *binlog.Query) {
 		case ddl.RenameTable:
 			add(statement.Table, entry{Statement: statement})
 			add(statement.To, entry{Statement: statement, arrives: true})
-		case ddl.CreateTable, ddl.AlterTable, ddl.TruncateTable, ddl.DropTable, ddl.DropDatabase:
+		case ddl.CreateTable, ddl.AlterTable, ddl.TruncateTable, ddl.DropTable:
 			add(statement.Table, entry{Statement: statement})
+		case ddl.DropDatabase:
+			add(statement.Table, entry{Statement: statement})
+			r.redefined[r.Fold(statement.Table).Schema] = point
+		case ddl.AlterDatabase:
+			if statement.Collation(query.Defaults()) != "" {
+				r.redefined[r.Fold(statement.Table).Schema] = point
+			}
 		case ddl.View:
 			name := r.Fold(statement.Table)
 			r.views[name] = append(r.views[name], entry{Statement: statement, point: point})

@@ -55,8 +55,8 @@ func TakeExact(ctx context.Context, source binlog.Source, tables []schema.Name, 
 
 // TooBusy is the error for a table without a key that was never left alone.
 func TooBusy(table schema.Name) error {
-	return dmerr.Upstream.New("%s has no key, and is written too often to be read without a lock", table).
-		Fix("Grant LOCK TABLES on it to the source's account, or give it a primary key.")
+	return dmerr.Upstream.New("%s or its target has no key, and it is written too often to be read without a lock", table).
+		Fix("Grant LOCK TABLES on it to the source's account, or give both a primary key.")
 }
 
 func (s *Snapshot) placeQuietly(ctx context.Context, tables []schema.Name) error {

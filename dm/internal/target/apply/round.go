@@ -22,6 +22,8 @@ type item struct {
 	applied       bool
 }
 
+func (it *item) target() schema.Name { return it.Plan.table.Target }
+
 // searches reports whether the item's row must be looked for without a unique key.
 func (it *item) searches() bool {
 	return !it.Plan.unique && (it.before != nil || it.Safe && it.Plan.find != nil)
@@ -93,16 +95,24 @@ func (t *attempt) overdue() bool {
 }
 
 // postpone reports the shards that have items left as unfinished.
-func (t *attempt) postpone(items []*item) {
+func (t *attempt) postpone(items []*item, why func(Table) error) {
 	for _, it := range items {
 		if it.applied || t.stopped(it) {
 			continue
 		}
 		table := it.Plan.table
-		t.stop(it, dmerr.Target.New("target %s has no unique key by which to find the rows of %s, so updates and deletes search it", table.Target, table.Shard).
-			Fix("None is needed. An index on the target that tells rows apart makes it faster."))
+		t.stop(it, why(table))
 		t.failures[table.Shard].Unfinished = true
 	}
+}
+
+func unkeyed(table Table) error {
+	return dmerr.Target.New("target %s has no unique key by which to find the rows of %s, so updates and deletes search it", table.Target, table.Shard).
+		Fix("None is needed. An index on the target that tells rows apart makes it faster.")
+}
+
+func lockedOut(table Table) error {
+	return dmerr.Target.New("another session holds a lock on target %s", table.Target).Fix("End it; SHOW PROCESSLIST there lists it.")
 }
 
 func (r *round) report() []Failure {

@@ -64,12 +64,13 @@ func (s *slot) advance(next slotMarks, m *marksTable) string {
 // committed and nothing will be. With an error, the outcome is unknown or the claim is lost.
 func (a *Applier) transact(ctx context.Context, s *slot, next slotMarks, statements []string) (refusal, err error) {
 	// No other writer touches these keys, so TiDB's locks would be a cost with no use.
-	begin := "BEGIN"
-	if a.db.TiDB {
-		begin = "BEGIN OPTIMISTIC"
+	begin, commit := "BEGIN OPTIMISTIC", "COMMIT"
+	if !a.db.TiDB {
+		// Someone else's lock on one table must not keep the round from landing.
+		begin, commit = "SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 5;BEGIN", "COMMIT;SET "+dbconn.UsualLockWaits
 	}
 	refusal = fence.Retry(ctx, func() error {
-		packets, failure := pack(slices.Concat([]string{begin, s.advance(next, &a.marks), fence.Guard}, statements, []string{"COMMIT"}), a.db.MaxPacket-packetSlack)
+		packets, failure := pack(slices.Concat([]string{begin, s.advance(next, &a.marks), fence.Guard}, statements, []string{commit}), a.db.MaxPacket-packetSlack)
 		if failure != nil {
 			return failure
 		}

@@ -3,10 +3,13 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/pingcap/tidb/pkg/parser/mysql"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmerge/dm/dm/internal/base/guard"
@@ -18,7 +21,10 @@ import (
 // maxSearches is the most statements of one transaction that may each read a whole table.
 const maxSearches = 16
 
-var errKeysChanged = errors.New("the target's keys have changed since its definition was read")
+var (
+	errKeysChanged = errors.New("the target's keys have changed since its definition was read")
+	errLockedOut   = errors.New("the table is locked")
+)
 
 // apply first writes the tables whose rows are found by key, so that they never wait for a search.
 func (a *Applier) apply(ctx context.Context, r *round) error {
@@ -29,10 +35,13 @@ func (a *Applier) apply(ctx context.Context, r *round) error {
 	keyed, searched := bySearch(r.pending(r.admit(a.logger)))
 	parts := split(schedule(keyed), min(len(a.slots), max(len(keyed)/a.batch, 1)))
 	var writers errgroup.Group
+	var locked atomic.Bool
 	for i, part := range parts {
 		a.spawn(&writers, func() error {
 			refusal, err := a.write(ctx, a.slots[i], &r.attempt, part)
-			if mayPass(refusal) {
+			if a.lockedOut(refusal) {
+				locked.Store(true)
+			} else if mayPass(refusal) {
 				return refusal
 			}
 			return err
@@ -40,6 +49,9 @@ func (a *Applier) apply(ctx context.Context, r *round) error {
 	}
 	if err := writers.Wait(); err != nil {
 		return err
+	}
+	if locked.Load() {
+		return a.search(ctx, r, append(groupBy(r.pending(keyed), (*item).target), searched...), deadline)
 	}
 	if err := a.isolate(ctx, a.slots[0], &r.attempt, keyed); err != nil {
 		return err
@@ -62,7 +74,7 @@ func bySearch(items []*item) (keyed []*item, searched [][]*item) {
 	if len(targets) == 0 {
 		return items, nil
 	}
-	for _, table := range groupBy(items, func(it *item) schema.Name { return it.Plan.table.Target }) {
+	for _, table := range groupBy(items, (*item).target) {
 		if targets[table[0].Plan.table.Target] {
 			searched = append(searched, table)
 		} else {
@@ -72,7 +84,8 @@ func bySearch(items []*item) (keyed []*item, searched [][]*item) {
 	return keyed, searched
 }
 
-// search gives each table one writer, since a search would lock or miss another's rows.
+// search gives each table one writer, since a search would lock or miss another's rows. A table that
+// takes too long, or is locked, is left unfinished.
 func (a *Applier) search(ctx context.Context, r *round, tables [][]*item, deadline time.Time) error {
 	if len(tables) == 0 {
 		return nil
@@ -89,7 +102,11 @@ func (a *Applier) search(ctx context.Context, r *round, tables [][]*item, deadli
 		a.spawn(&writers, func() error {
 			defer func() { free <- s }()
 			err := a.isolate(ctx, s, own, items)
-			own.postpone(items)
+			if errors.Is(err, errLockedOut) {
+				own.postpone(items, lockedOut)
+				return nil
+			}
+			own.postpone(items, unkeyed)
 			return err
 		})
 	}
@@ -98,6 +115,11 @@ func (a *Applier) search(ctx context.Context, r *round, tables [][]*item, deadli
 		maps.Copy(r.failures, own.failures)
 	}
 	return err
+}
+
+// lockedOut reports whether a table can be left for later because someone holds a lock on it.
+func (a *Applier) lockedOut(refusal error) bool {
+	return a.patience > 0 && fence.HasCode(refusal, mysql.ErrLockWaitTimeout)
 }
 
 // mayPass reports whether a refusal is no fault of the changes. A statement that takes too much
@@ -118,6 +140,8 @@ func (a *Applier) isolate(ctx context.Context, s *slot, t *attempt, items []*ite
 		case err != nil || refusal == nil:
 			t.advanced = true
 			return err
+		case a.lockedOut(refusal):
+			return fmt.Errorf("%w: %w", errLockedOut, refusal)
 		case mayPass(refusal), dbconn.Transient(refusal) && len(items) == 1:
 			return refusal
 		case fence.Tripped(refusal) && !t.trusting && slices.ContainsFunc(items, func(it *item) bool { return it.Plan.unique }):

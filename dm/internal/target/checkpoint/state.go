@@ -20,6 +20,10 @@ type Source struct {
 	Head Cursor `json:"head"`
 	// Databases holds each database's collation, which its new tables inherit.
 	Databases map[string]string `json:"databases,omitempty"`
+	// Former holds what Databases did before, in binlog order, while a shard may yet come to that time.
+	Former []FormerCollation `json:"former,omitempty"`
+	// Parked lists the target tables that have been renamed to a name outside the task.
+	Parked []schema.Name `json:"parked,omitempty"`
 	// SafeUntil is the end of the stretch that a stock worker may have applied without a record.
 	SafeUntil binlog.Point `json:"safe-until,omitzero"`
 	// Started is the --start-time that has been honoured.
@@ -29,6 +33,13 @@ type Source struct {
 	Strays Strays `json:"strays,omitempty"`
 	// Repairs holds the operator's changes to binlog statements, by position.
 	Repairs map[string]Repair `json:"repairs,omitempty"`
+}
+
+// FormerCollation is a database's collation up to a statement. It is empty if it was not known.
+type FormerCollation struct {
+	Database  string       `json:"database"`
+	Collation string       `json:"collation"`
+	Until     binlog.Point `json:"until"`
 }
 
 // Cursor is a place in the binlog from which to go on.
@@ -63,6 +74,10 @@ type Shard struct {
 
 	// Target is where the shard is routed to, for the task's other sources to see.
 	Target schema.Name `json:"target,omitzero"`
+	// Columns is the lock's column map for Table, which those sources read its rows by.
+	Columns map[string]string `json:"columns,omitempty"`
+	// Constants is what the route has added to the shard's rows.
+	Constants map[string]string `json:"constants,omitempty"`
 	// Diverged is set while the target's rows may differ from the shard's.
 	Diverged *Divergence `json:"diverged,omitempty"`
 	// Told is the last reason for that which the shard's lock has given. A lock repeats its reason for ever.

@@ -92,7 +92,7 @@ func (l *Layout) countPresent(p *plan, present string) (int, error) {
 		} else if at := p.fields[i].position; at != hidden {
 			return 0, dmerr.Binlog.New("a row event of %s lacks column %s: it was written while binlog_row_image was not FULL",
 				l.Table, schema.Quote(p.table.Columns[at].Name)).
-				Fix("Set binlog_row_image = FULL on the source and in its open sessions, then copy the table again.")
+				Fix("Set binlog_row_image = FULL on the source and in its open sessions, then run `dmctl resync`.")
 		}
 	}
 	return count, nil

@@ -98,7 +98,7 @@ func ParseLayout(body string, server Server) (*Layout, bool) {
 		var known bool
 		if l.columns[i], known = readColumn(codes[i], meta); !known {
 			l.err = dmerr.Binlog.New("column %d of %s has binlog type %d, which is not supported", i+1, l.Table, codes[i]).
-				Fix("Give the column a standard type and copy the table again, or leave the table out with block-allow-list.")
+				Fix("Give the column a standard type and run `dmctl resync`, or leave the table out with block-allow-list.")
 			return l, true
 		}
 	}
@@ -185,5 +185,5 @@ func (l *Layout) MayBeSequence() bool {
 
 func (l *Layout) damaged() error {
 	return dmerr.Binlog.New("a row event of %s is damaged", l.Table).
-		Fix("Check the file with mysqlbinlog. If it is damaged on the source, copy the table again.")
+		Fix("Check the file with mysqlbinlog. If it is damaged on the source, run `dmctl resync`.")
 }
