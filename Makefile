@@ -79,9 +79,10 @@ HISTORIES ?= 100000
 simulate:
 	go test -count=1 -timeout 0 -run 'TestHistories$$' ./dm/internal/replicate/sim -histories $(HISTORIES) -seed $(SEED)
 
-# Measures stock DM too if STOCK_DM_MASTER, STOCK_DM_WORKER and STOCK_DMCTL are set.
-bench: build mysqld
-	go run ./bench $(BENCHFLAGS)
+# Measures the previous release too, and stock DM if STOCK_DM_MASTER, STOCK_DM_WORKER and STOCK_DMCTL are set.
+bench: build mysqld previous
+	old="$(CURDIR)/bin/previous"; PREVIOUS_DM_MASTER="$${PREVIOUS_DM_MASTER:-$$old/dm-master}" \
+		PREVIOUS_DM_WORKER="$${PREVIOUS_DM_WORKER:-$$old/dm-worker}" PREVIOUS_DMCTL="$${PREVIOUS_DMCTL:-$$old/dmctl}" go run ./bench $(BENCHFLAGS)
 
 # The unit tests, then the recovery cases on servers that end at their first data race.
 race:

@@ -3,8 +3,9 @@
 //	go run ./bench [flags] [workload ...]
 //
 // It takes our programs from bin/, or from DM_MASTER, DM_WORKER and DMCTL. If STOCK_DM_MASTER,
-// STOCK_DM_WORKER and STOCK_DMCTL name stock's, they get the same work. Every run has a new cluster
-// and a new target, and counts only if the target then equals the upstream. It needs Linux's /proc.
+// STOCK_DM_WORKER and STOCK_DMCTL name stock's, they get the same work, and so do the previous
+// release's in PREVIOUS_DM_MASTER and so on. Every run has a new cluster and a new target, and counts
+// only if the target then equals the upstream. It needs Linux's /proc.
 package main
 
 import (
@@ -41,10 +42,11 @@ type side struct {
 }
 
 const (
-	ours  = "ours"
-	stock = "stock"
-	tuned = "stock, tuned"
-	plain = "plain SQL"
+	ours     = "ours"
+	previous = "previous release"
+	stock    = "stock"
+	tuned    = "stock, tuned"
+	plain    = "plain SQL"
 )
 
 // workload is one job, which several sides may be given.
@@ -58,21 +60,23 @@ type workload struct {
 }
 
 var workloads = []workload{
-	{name: "add-column", sides: []string{ours, stock}, prepare: rollout(addColumn, 256)},
+	{name: "add-column", sides: []string{ours, previous, stock}, prepare: rollout(addColumn, 256)},
 	{name: "add-column-10x", sides: []string{ours}, base: "add-column", prepare: rollout(addColumn, 2560)},
 	{name: "rename-column-half", sides: []string{ours, stock}, prepare: rollout(renameColumn, 128)},
-	{name: "rename-column", sides: []string{ours, stock}, prepare: rollout(renameColumn, 256)},
+	{name: "rename-column", sides: []string{ours, previous, stock}, prepare: rollout(renameColumn, 256)},
 	{name: "rename-column-10x", sides: []string{ours}, base: "rename-column", prepare: rollout(renameColumn, 2560)},
-	{name: "master-killed", sides: []string{ours, stock}, prepare: masterKilled},
-	{name: "backlog", sides: []string{ours, stock, tuned}, prepare: backlog(100_000, false)},
+	{name: "master-killed", sides: []string{ours, previous, stock}, prepare: masterKilled},
+	{name: "backlog", sides: []string{ours, previous, stock, tuned}, prepare: backlog(100_000, false)},
 	{name: "backlog-10x", sides: []string{ours}, long: true, base: "backlog", prepare: backlog(1_000_000, false)},
 	{name: "one-transaction", sides: []string{ours}, long: true, base: "backlog", prepare: backlog(1_000_000, true)},
 	{name: "bulk-insert", sides: []string{plain}, prepare: bulkInsert},
 	{name: "release", sides: []string{ours}, long: true, prepare: release},
-	{name: "latency", sides: []string{ours, stock}, prepare: latency},
+	{name: "latency", sides: []string{ours, previous, stock}, prepare: latency},
 	{name: "unlock", sides: []string{ours}, prepare: unlockIdle},
-	{name: "idle", sides: []string{ours, stock}, prepare: idle},
-	{name: "full-copy", sides: []string{ours, stock}, prepare: fullCopy},
+	{name: "idle", sides: []string{ours, previous, stock}, prepare: idle},
+	{name: "full-copy", sides: []string{ours, previous, stock}, prepare: fullCopy(100_000)},
+	{name: "full-copy-10x", sides: []string{ours}, long: true, base: "full-copy", prepare: fullCopy(1_000_000)},
+	{name: "resync", sides: []string{ours}, long: true, prepare: resync},
 }
 
 func main() {
@@ -129,16 +133,20 @@ func benchmark(names []string) error {
 
 func availableSides() (map[string]side, error) {
 	sides := map[string]side{ours: {name: ours}, plain: {name: plain}}
-	program := func(variable string) harness.Program { return harness.Program(os.Getenv(variable)) }
-	theirs := harness.Options{Master: program("STOCK_DM_MASTER"), Worker: program("STOCK_DM_WORKER"), Dmctl: program("STOCK_DMCTL")}
-	if theirs.Master+theirs.Worker+theirs.Dmctl == "" {
-		return sides, nil
+	for name, prefix := range map[string]string{stock: "STOCK_", previous: "PREVIOUS_"} {
+		program := func(variable string) harness.Program { return harness.Program(os.Getenv(prefix + variable)) }
+		theirs := harness.Options{Master: program("DM_MASTER"), Worker: program("DM_WORKER"), Dmctl: program("DMCTL")}
+		switch {
+		case theirs.Master+theirs.Worker+theirs.Dmctl == "":
+		case theirs.Master == "" || theirs.Worker == "" || theirs.Dmctl == "":
+			return nil, fmt.Errorf("set all of %sDM_MASTER, %[1]sDM_WORKER and %[1]sDMCTL, or none", prefix)
+		default:
+			sides[name] = side{name: name, programs: theirs}
+		}
 	}
-	if theirs.Master == "" || theirs.Worker == "" || theirs.Dmctl == "" {
-		return nil, errors.New("set all of STOCK_DM_MASTER, STOCK_DM_WORKER and STOCK_DMCTL, or none")
+	if untuned, given := sides[stock]; given {
+		sides[tuned] = side{name: tuned, programs: untuned.programs, syncer: map[string]any{"multiple-rows": true, "compact": true}}
 	}
-	sides[stock] = side{name: stock, programs: theirs}
-	sides[tuned] = side{name: tuned, programs: theirs, syncer: map[string]any{"multiple-rows": true, "compact": true}}
 	return sides, nil
 }
 

@@ -141,7 +141,7 @@ func (r *report) markdown() string {
 		row(append(cells, l.further(other))...)
 	}
 	fmt.Fprintf(&out, `
-Medians of the runs, each checked by comparing the target with the upstream. On a stock line, a ratio says how many times
+Medians of the runs, each checked by comparing the target with the upstream. On another side's line, a ratio says how many times
 better ours is. On a line of ours, it is the figure over that of the smaller workload. Times cover the measured phase alone,
 CPU in steps of 10 ms; peak memory is resident, over the life of the process.
 

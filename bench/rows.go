@@ -141,26 +141,3 @@ func bulkInsert(upstream *harness.DB) (string, func(*trial)) {
 		t.must(merged.Equals(reference...))
 	}
 }
-
-func fullCopy(upstream *harness.DB) (string, func(*trial)) {
-	rows, shards := scaled(100_000), createShards(upstream, wideShards, wide)
-	fill(shards, rows)
-	return fmt.Sprintf("logical copy of %d rows on %d shards of 12 columns; from `start-task`", rows, wideShards), func(t *trial) {
-		var conditions []condition
-		for _, shard := range shards {
-			if last := upstream.Value("SELECT MAX(id) FROM " + shard.String()); last != "NULL" {
-				conditions = append(conditions, count(t.merged(), "id = "+last, 1))
-			}
-		}
-		conditions = append(conditions, digestOf(shards, t))
-		task := t.connect(upstream.Access)
-		task.Mode = "all"
-		t.settle()
-		t.begin()
-		t.StartTask(task)
-		if took, finished := t.finish(conditions...); finished {
-			t.throughput(rows, took)
-			t.must(t.merged().Equals(shards...))
-		}
-	}
-}

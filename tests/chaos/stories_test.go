@@ -29,6 +29,8 @@ var plots = []plot{
 	{"a column added, widened, indexed, renamed and dropped", false, story.lifeOfAColumn},
 	{"two columns swap names", false, story.swap},
 	{"a shard created and one dropped", true, story.reshard},
+	{"a table copied in", true, story.copyIn},
+	{"a lost row resynced", false, story.resync},
 	{"a conflict that heals", true, story.heal},
 	{"a conflict skipped", true, story.skip},
 	{"a conflict executed", true, story.exec},
@@ -118,11 +120,47 @@ func (s story) reshard() {
 	arriving.source.define(arriving.Table, "CREATE TABLE "+arriving.String()+" "+s.definition)
 	s.alter(slices.Concat(order[2:], []*shard{arriving}, s.attics), add)
 
+	s.retire(leaving)
+	s.check()
+	s.roll("DROP COLUMN " + s.c)
+}
+
+// retire drops a shard, whose rows stay in the target.
+func (s story) retire(leaving *shard) {
 	leaving.source.transact(fmt.Sprintf("INSERT INTO %s SELECT * FROM %s", s.attics[leaving.source.number].Table, leaving.Table))
 	leaving.source.define(leaving.Table, "DROP TABLE "+leaving.String())
 	s.shards = slices.DeleteFunc(s.shards, func(other *shard) bool { return other == leaving })
+}
+
+// copyIn renames a table with rows into the task, where only a copy can bring those to the target.
+func (s story) copyIn() {
 	s.check()
-	s.roll("DROP COLUMN " + s.c)
+	arriving := s.addShard(s.shuffled()[0].source)
+	outside := &shard{Table: arriving.DB.Table("attic", arriving.Name), source: arriving.source, base: arriving.base}
+	outside.source.define(outside.Table, "CREATE TABLE "+outside.String()+" "+s.definition)
+	for key := range int64(keysPerShard / 2) {
+		outside.source.transact(fmt.Sprintf("INSERT INTO %s VALUES %s", outside.Table, outside.row(outside.base+key, outside.base+key, s.rows)))
+	}
+	outside.source.define(outside.Table, "RENAME TABLE "+outside.String()+" TO "+arriving.String())
+	s.check()
+	s.retire(arriving)
+	s.check()
+}
+
+// resync takes a row from the target, and has it brought back while all shards are written.
+func (s story) resync() {
+	robbed := s.shuffled()[0]
+	// No other change touches this key, so only the resync can bring its row back.
+	key := robbed.base + keysPerShard + 9
+	robbed.source.transact(fmt.Sprintf("INSERT INTO %s VALUES %s", robbed.Table, robbed.row(key, key, s.rows)))
+	s.check()
+	s.await("a row to be taken from the target", nil, func() error {
+		_, err := s.target.DB.SQL.ExecContext(s.w.ctx, "DELETE FROM "+s.target.String()+" WHERE id = ?", key)
+		return err
+	})
+	s.await("the resync to be taken", s.rows, func() error { return s.w.dmctl("resync", taskName, s.target.Database, s.target.Name).Err() })
+	s.check()
+	robbed.source.transact(fmt.Sprintf("DELETE FROM %s WHERE id = %d", robbed.Table, key))
 }
 
 // conflict adds a column, has so many shards rename it each in its own way, and waits until they are held.

@@ -101,7 +101,7 @@ func TestF7_EveryTypeAsValueAndAsKey(t *testing.T) {
 			}
 		}
 		for _, phase := range [][]string{inserts, updates, deletes} {
-			inSession(t, r.up, append([]string{"SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+05:45'"}, phase...)...)
+			r.up.InSession(append([]string{"SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+05:45'"}, phase...)...)
 			r.exact()
 		}
 		r.Ctl("verify-task", taskName)
@@ -224,7 +224,7 @@ func TestF10_AwkwardNamesAndStatements(t *testing.T) {
 		{`ALTER TABLE other.plain ADD COLUMN f VARCHAR(20) DEFAULT "h\\i"`},
 		{"SET NAMES latin1", "ALTER TABLE other.plain ADD COLUMN `caf\xe9` VARCHAR(20) DEFAULT '\xe9'"},
 	} {
-		inSession(t, r.up, statements...)
+		r.up.InSession(statements...)
 		plain.churn()
 	}
 	r.exact()

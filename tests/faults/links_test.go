@@ -4,11 +4,13 @@ package faults_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmerge/dm/internal/testdb"
 	"github.com/shardmerge/dm/tests/harness"
 )
 
@@ -30,6 +32,15 @@ func TestX7_X8_TheTargetTakesNoWrites(t *testing.T) {
 	retries("read-only")
 	r.down.Exec("SET GLOBAL read_only = OFF")
 	r.exact()
+
+	for _, code := range []uint16{1836, 8175, 8176, 8229, 9006, 9008, 9010, 9011} {
+		r.in("error %d", code)
+		end := r.downProxy.Refuse(code, "not now", testdb.Containing("`other`.`bag`"))
+		retries(fmt.Sprint(code))
+		end()
+		r.Ctl("resume-task", taskName)
+		r.exact()
+	}
 
 	r.in("silent")
 	r.downProxy.SetSilent(true)
@@ -54,13 +65,39 @@ func TestS8_AnotherSourceDropsTheKey(t *testing.T) {
 	r.exact()
 }
 
-func TestAHugeRow(t *testing.T) {
+func TestX13_OneCommandOvertakesAnother(t *testing.T) {
 	r := newRig(t, setup{mysqlTarget: true})
-	f := r.copied("big", "(id INT PRIMARY KEY, v LONGBLOB)")
+	bag := r.copied("bag", keyless)
 	r.start()
-	r.up.Exec("INSERT INTO " + f.from().String() + " VALUES (1, ''), (2, REPEAT(UNHEX(SHA2('x', 256)), 2 << 20))")
-	r.awaitSynced()
-	const digest = "SELECT CONCAT(LENGTH(v), ' ', CRC32(v)) FROM %s ORDER BY id"
-	require.Equal(t, r.up.Column(fmt.Sprintf(digest, f.from())), r.down.Column(fmt.Sprintf(digest, f.target)))
-	t.Logf("a row of 64 MiB took the worker to %d MiB", r.Workers[0].Usage().PeakMemory>>20)
+	for _, second := range []string{"resume-task", "resume-task", "resume-task", "stop-task"} {
+		// The worker cannot obey the first command before the second is stored.
+		r.Workers[0].Freeze()
+		replies := make(chan harness.Reply, 2)
+		for _, command := range []string{"pause-task", second} {
+			before := r.stages()
+			go func() { replies <- r.Try(command, taskName) }()
+			r.Await(command+" to be stored", func() error {
+				if maps.Equal(before, r.stages()) {
+					return fmt.Errorf("the stages are %v", before)
+				}
+				return nil
+			})
+		}
+		// So a reply that comes now has not waited for the worker.
+		overtaken := <-replies
+		require.Equal(t, "pause-task", overtaken.Args[0])
+		require.ErrorContains(t, overtaken.Err(), "overtaken")
+		r.Workers[0].Thaw()
+		require.NoError(t, (<-replies).Err())
+		bag.churn()
+	}
+	r.start()
+	r.exact()
+}
+
+func (r *rig) stages() map[string]string {
+	r.t.Helper()
+	keys, err := r.Keys("/dm-master/stage/subtask/")
+	require.NoError(r.t, err)
+	return keys
 }

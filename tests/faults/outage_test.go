@@ -130,7 +130,7 @@ func TestF9_WhatTheBinlogLacks(t *testing.T) {
 	for _, c := range cases {
 		r.in("%s", c.cause)
 		r.up.Exec("INSERT INTO " + c.from().String() + " VALUES (1, 'old', JSON_OBJECT('n', 1, 'pad', REPEAT('x', 200)))")
-		inSession(t, r.up, fmt.Sprintf(c.statements, c.from()))
+		r.up.InSession(fmt.Sprintf(c.statements, c.from()))
 		r.up.Exec("INSERT INTO " + c.from().String() + " (id) VALUES (2)")
 		require.Contains(t, r.blocked(c.from()), c.cause)
 		r.flowsOn(log)
@@ -144,7 +144,7 @@ func TestF9_CompressedTransactions(t *testing.T) {
 	r.start()
 	trap := r.downProxy.Trap(testdb.HangReply, rowsOf(bag.target))
 	from := r.up.Position()
-	inSession(t, r.up, "SET binlog_transaction_compression = ON", "BEGIN",
+	r.up.InSession("SET binlog_transaction_compression = ON", "BEGIN",
 		fmt.Sprintf("INSERT INTO %s SELECT n DIV 2, 'twin' FROM %s", bag.from(), numbers(4)),
 		fmt.Sprintf("INSERT INTO %s SELECT n, 'one' FROM %s", plain.from(), numbers(3)),
 		"UPDATE "+plain.from().String()+" SET v = 'two' WHERE id % 2", "DELETE FROM "+bag.from().String()+" LIMIT 3", "COMMIT")

@@ -188,17 +188,3 @@ func (r *rig) flowsOn(f *flow) {
 	f.churn()
 	r.AwaitEqual(f.target, f.shards...)
 }
-
-// inSession runs statements on one connection, which is then closed with its session's settings.
-func inSession(t *testing.T, db *harness.DB, statements ...string) {
-	t.Helper()
-	db.SQL.SetMaxIdleConns(0)
-	defer db.SQL.SetMaxIdleConns(2)
-	conn, err := db.SQL.Conn(t.Context())
-	require.NoError(t, err)
-	defer conn.Close()
-	for _, statement := range statements {
-		_, err := conn.ExecContext(t.Context(), statement)
-		require.NoError(t, err, "%.300s", statement)
-	}
-}

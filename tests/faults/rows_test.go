@@ -139,7 +139,7 @@ func TestF1_TransactionLargerThanTheWorker(t *testing.T) {
 	for range updates {
 		statements = append(statements, "UPDATE "+wide.from().String()+" SET n = n + 1")
 	}
-	inSession(t, r.up, append(statements, "COMMIT")...)
+	r.up.InSession(append(statements, "COMMIT")...)
 	r.exact()
 	// An update logs the row twice.
 	require.Less(t, r.Workers[0].Usage().PeakMemory, int64(updates*rowBytes), "the worker should need less than half of the transaction")

@@ -54,6 +54,21 @@ func (db *DB) Exec(statements ...string) {
 	}
 }
 
+// InSession runs statements on one connection, which is then closed with its session's settings.
+func (db *DB) InSession(statements ...string) {
+	db.t.Helper()
+	db.SQL.SetMaxIdleConns(0)
+	defer db.SQL.SetMaxIdleConns(2)
+	conn, err := db.SQL.Conn(db.t.Context())
+	must(db.t, err)
+	defer conn.Close()
+	for _, statement := range statements {
+		if _, err := conn.ExecContext(db.t.Context(), statement); err != nil {
+			db.t.Fatalf("%.500s: %v", statement, err)
+		}
+	}
+}
+
 // Query returns a result as text, with NULL as "NULL". It leaves failure to the caller, who may be polling.
 func (db *DB) Query(query string, args ...any) ([][]string, error) {
 	var result [][]string

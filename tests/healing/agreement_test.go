@@ -50,6 +50,28 @@ func (r *rollout) agreed(columns ...string) {
 
 // migrations cannot be followed step by step, and end with all shards alike.
 var migrations = []scenario{
+	{name: "X1 a column is added, dropped and added again", run: func(r *rollout) {
+		for _, s := range r.shards {
+			r.migrate(s, "ADD n INT", "DROP n", "ADD n INT")
+		}
+		r.agreed("id", "v", "n")
+	}},
+	{name: "X4 one shard's mistake is corrected", shards: 8, columns: "(id INT PRIMARY KEY, note VARCHAR(40))", run: func(r *rollout) {
+		const migration = "CHANGE note %s VARCHAR(40), ADD channel VARCHAR(8) NOT NULL DEFAULT '%s'"
+		wrong := r.shards[2]
+		for _, s := range r.shards {
+			if s == wrong {
+				s.Alter(fmt.Sprintf(migration, "mem", "wbe"))
+			} else {
+				s.Alter(fmt.Sprintf(migration, "memo", "web"))
+			}
+			s.Insert(1)
+		}
+		r.withheld(wrong)
+		wrong.Alter("RENAME COLUMN mem TO memo, ALTER channel SET DEFAULT 'web'")
+		r.agreed("id", "memo", "channel")
+		require.NotContains(r.t, strings.Join(r.target.DDLJobs(), "\n"), "wbe")
+	}},
 	{name: "a shard is made anew ahead of a chain of renames", columns: "(id INT PRIMARY KEY, u VARCHAR(40), v VARCHAR(40))", run: func(r *rollout) {
 		r.remove(r.db2, "DROP TABLE "+r.db2.String()).Supplies = map[string]string{"v": "`u`", "w": "`v`"}
 		r.awaitGone(r.db2)

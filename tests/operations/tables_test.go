@@ -16,6 +16,19 @@ func TestUpdateTaskChangesSourcesAndRules(t *testing.T) {
 	s.start()
 	require.Empty(t, s.update())
 
+	// A table and a shard that were left out have old rows, and take writes throughout.
+	forgotten, shard := s.up.Table("late", "tb").Create(keyless), s.up.Table("extra", "tb").Create(keyed)
+	harness.Churn(forgotten, shard)
+	s.exact()
+	s.task.Databases = append(s.task.Databases, "late", "extra")
+	s.task.Routes = append(s.task.Routes, harness.Route{Database: "extra", TargetDatabase: "merged"})
+	require.Subset(t, s.update(), []string{"s0 AddTable `extra`.`tb` `merged`.`tb`", "s0 AddTable `late`.`tb` `late`.`tb`"})
+	harness.Churn(forgotten, shard)
+	s.exact(shard)
+	require.NoError(t, s.down.Table("late", "tb").Equals(forgotten))
+	s.up.Exec("DELETE FROM extra.tb", "DROP DATABASE extra", "DROP DATABASE late")
+	s.exact()
+
 	far := second.Table("db3", "tb").Create(keyed)
 	harness.Churn(far)
 	s.task.Sources = append(s.task.Sources, &harness.Source{ID: "s1", DB: second})

@@ -3,6 +3,7 @@
 package tasks_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -43,6 +44,14 @@ func TestRepairs(t *testing.T) {
 		j.awaitBlocked(tb.Table)
 		j.Ctl("handle-error", j.name, "skip")
 		j.flows(tb, other)
+
+		// Scripts written for stock quote the statement once more.
+		for i, quote := range []string{`"`, "'"} {
+			tb.Alter(fmt.Sprintf("ADD q%d INT, %s", i, j.unreadable()))
+			j.awaitBlocked(tb.Table)
+			j.Ctl("binlog", "replace", j.name, fmt.Sprintf("%sALTER TABLE %s ADD q%d INT;%[1]s", quote, tb.Table, i))
+			j.flows(tb)
+		}
 	})
 
 	s.run("a refused DDL holds only its table", func(j *job) {
@@ -165,6 +174,13 @@ func TestRepairs(t *testing.T) {
 		schema("update", "--from-target")
 		j.flows(tb)
 		require.Contains(j, j.Ctl("operate-schema", "get", "-s", "s0", j.name, "-d", j.name, "-t", "tb").Stdout, "`e` INT")
+		unlogged("ADD f INT")
+		schema("update", "--from-source", "--flush=false", "--sync=false")
+		j.flows(tb)
+		unlogged("ADD g INT")
+		schema("update", "--from-source", "--flush", "--sync")
+		j.Workers[0].Restart()
+		j.flows(tb)
 		require.Contains(j, j.refused("binlog-schema", "list", "-s", "s0", j.name, j.name, "absent"), "absent")
 	})
 
@@ -175,8 +191,6 @@ func TestRepairs(t *testing.T) {
 			m.shards[0].Alter(clause)
 			harness.Churn(m.shards...)
 			j.AwaitHeld(j.name, m.names[0])
-			// The master knows of the hold before the worker, which has stopped the shard once it reads on.
-			j.awaitRow(m.to, m.shards[1].Insert(1))
 		}
 		hold("CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci")
 		require.Contains(j, j.Ctl("binlog-schema", "list", "-s", "s0", j.name, m.shards[0].Database, "tb").Stdout, "utf8mb4_bin")

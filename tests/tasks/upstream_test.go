@@ -3,6 +3,7 @@
 package tasks_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -57,5 +58,8 @@ func lifeOfATask(j *job) {
 	j.merges(m)
 	j.flows(j.named("grown"))
 	j.awaitSynced()
+	j.down.Exec("UPDATE "+typed.to.String()+" SET e = 'a', f = 0", "DELETE FROM "+m.to.String()+" LIMIT 2")
+	j.Ctl("resync", j.name, "--wait")
+	require.NoError(j, errors.Join(typed.to.Equals(typed.Table), m.to.Equals(m.shards...)))
 	require.NoError(j, j.Try("verify-task", j.name).Err())
 }

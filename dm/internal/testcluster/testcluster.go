@@ -24,6 +24,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/internal/replicate/worker"
 	"github.com/shardmerge/dm/dm/master"
 	"github.com/shardmerge/dm/dm/pb"
@@ -211,11 +212,25 @@ type Worker struct {
 // StartWorker starts a worker that joins the master.
 func (m *Master) StartWorker(t testing.TB, name string, flags ...string) *Worker {
 	t.Helper()
-	w := &Worker{Process: Process{Name: name, Addr: testetcd.FreeAddr(t)}, Runs: make(chan *Run, 64)}
-	cfg, err := config.ParseWorker(append([]string{"--name", name, "--worker-addr", w.Addr, "--join", m.Addr}, flags...))
-	require.NoError(t, err)
-	w.start(t, func(ctx context.Context, logger *zap.Logger) error { return worker.Run(ctx, cfg, w.newUnit, logger) })
+	w := &Worker{Runs: make(chan *Run, 64)}
+	m.join(t, &w.Process, w.newUnit, name, flags)
 	return w
+}
+
+// StartWorkerWith starts a worker whose units are the caller's.
+func (m *Master) StartWorkerWith(t testing.TB, newUnit func(unit.Env) unit.Unit, name string) *Process {
+	t.Helper()
+	p := &Process{}
+	m.join(t, p, newUnit, name, nil)
+	return p
+}
+
+func (m *Master) join(t testing.TB, p *Process, newUnit func(unit.Env) unit.Unit, name string, flags []string) {
+	t.Helper()
+	p.Name, p.Addr = name, testetcd.FreeAddr(t)
+	cfg, err := config.ParseWorker(append([]string{"--name", name, "--worker-addr", p.Addr, "--join", m.Addr}, flags...))
+	require.NoError(t, err)
+	p.start(t, func(ctx context.Context, logger *zap.Logger) error { return worker.Run(ctx, cfg, newUnit, logger) })
 }
 
 // Receive returns the next value on a channel.

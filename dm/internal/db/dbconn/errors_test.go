@@ -24,7 +24,6 @@ func TestTransient(t *testing.T) {
 		&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}: true,
 		&mysql.MySQLError{Number: 1213}:                     true,
 		&mysql.MySQLError{Number: 9007}:                     true,
-		&mysql.MySQLError{Number: 9010}:                     true,
 		&mysql.MySQLError{Number: 1030, Message: "Got error 28 - 'No space left on device' from storage engine"}: true,
 		&mysql.MySQLError{Number: 1105, Message: "tikv disk full"}:                                               true,
 		&mysql.MySQLError{Number: 1105, Message: "unsupported"}:                                                  false,
@@ -37,6 +36,9 @@ func TestTransient(t *testing.T) {
 	} {
 		require.Equal(t, want, dbconn.Transient(err), "%v", err)
 		require.Equal(t, want, dbconn.Transient(dbconn.Explain(dmerr.Target, config.DB{}, fmt.Errorf("wrapped: %w", err))), "%v", err)
+	}
+	for _, code := range []uint16{1290, 1836, 8175, 8176, 8229, 9006, 9008, 9010, 9011} {
+		require.True(t, dbconn.Transient(&mysql.MySQLError{Number: code}), code)
 	}
 	require.False(t, dbconn.Transient(nil))
 	require.NoError(t, dbconn.Explain(dmerr.Target, config.DB{}, nil))

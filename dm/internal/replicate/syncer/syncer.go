@@ -80,11 +80,14 @@ func (s *Syncer) runOnce(ctx context.Context, links Links, lost *gap) error {
 	return err
 }
 
+// decodeRows is a variable so that a test can have it panic.
+var decodeRows = (*binlog.Rows).Decode
+
 func (s *Syncer) settings(links Links) flow.Settings {
 	subtask := *s.env.Subtask
 	subtask.CaseSensitive = subtask.CaseSensitive || s.env.Source.CaseSensitive
 	return flow.Settings{
 		Subtask: &subtask, Source: s.tables.Source, Rules: links.Rules,
-		MariaDB: s.env.Source.Flavor == "mariadb", GTID: links.Upstream.GTID, Decode: (*binlog.Rows).Decode,
+		MariaDB: s.env.Source.Flavor == "mariadb", GTID: links.Upstream.GTID, Decode: decodeRows,
 	}
 }

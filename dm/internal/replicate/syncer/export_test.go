@@ -1,0 +1,4 @@
+package syncer
+
+// DecodeRows lets a test stand between the binlog and the rows.
+var DecodeRows = &decodeRows
