@@ -84,7 +84,7 @@ func foreseen(found *pb.VerifyTaskResponse, deleteExtra bool) *pb.ResyncResponse
 		reply.Msg = "A dry run: nothing was changed. " + found.Msg
 	}
 	for _, verdict := range found.Tables {
-		table := &pb.TableResync{Target: verdict.Target, Inserted: verdict.Missing, Updated: verdict.Changed, Extra: verdict.Extra, Notes: verdict.Differences}
+		table := &pb.TableResync{Target: verdict.Target, Inserted: verdict.Missing, Updated: verdict.Changed, Extra: verdict.Extra + verdict.Retired, Notes: verdict.Differences}
 		if deleteExtra {
 			table.Deleted, table.Extra = table.Extra, 0
 		}

@@ -60,7 +60,7 @@ func (c *coordinator) onRoster(kv *mvccpb.KeyValue, receipted string) {
 				return nil, errSuperseded
 			}
 			for _, shard := range page.Listed() {
-				shards.add(shard.Name, shard.Target, optimism.Entry{Table: shard.Table, Passed: shard.Passed})
+				shards.add(shard.Name, shard.Target, optimism.Entry{Table: shard.Table, Passed: shard.Passed, Columns: shard.Columns})
 			}
 		}
 		if len(found[0]) != roster.Pages {

@@ -88,10 +88,12 @@ func (o *Optimist) explainWorker(ctx context.Context, text *strings.Builder, sou
 	})
 	for _, shard := range blocked[:min(len(blocked), explainedShards)] {
 		fmt.Fprintf(text, "Shard %s of task %s is %s since %s, at %s\n  %s\n", shard.Shard, task, shard.Stage, shard.Since, shard.Position, shard.Reason)
-		// A worker offers the retry, and then the skip if there is one.
-		consequences := []string{"tries again, after the repair above", shard.Warning}
-		for i, command := range shard.Commands[:min(len(shard.Commands), len(consequences))] {
-			fmt.Fprintf(text, "    %s\n      %s\n", command, consequences[i])
+		consequences := map[string]string{
+			"resume-task": "tries again, after the repair above", "resync": "makes the target equal to its shards", "binlog": shard.Warning,
+		}
+		for _, command := range shard.Commands {
+			verb, _, _ := strings.Cut(strings.TrimPrefix(command, "dmctl "), " ")
+			fmt.Fprintf(text, "    %s\n      %s\n", command, consequences[verb])
 		}
 		text.WriteString("\n")
 	}

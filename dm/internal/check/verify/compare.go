@@ -8,6 +8,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/db/compare"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 )
 
 var errGivenUp = errors.New("too many differences")
@@ -75,11 +76,32 @@ func (c *comparison) suspect(ctx context.Context, suspects compare.Groups) error
 
 // settle reports those of the pending keys that truly differ.
 func (c *comparison) settle(ctx context.Context) error {
+	if err := c.setRetiredAside(ctx); err != nil {
+		return err
+	}
 	differ, restless, err := c.Settle(ctx, c.pending, func(ctx context.Context) error { return c.catchUp(ctx, c.Shards) })
 	for _, id := range differ.Sorted() {
 		c.report(id, differ[id])
 	}
 	c.found.restless += restless
 	clear(c.pending)
+	return err
+}
+
+// setRetiredAside takes from the pending keys those whose rows a dropped or truncated shard has left.
+func (c *comparison) setRetiredAside(ctx context.Context) error {
+	groups, err := c.Lookup(ctx, c.Tables(), c.pending)
+	if err != nil {
+		return err
+	}
+	surplus := c.Surplus(groups)
+	record := checkpoint.Retired{MetaSchema: c.Subtasks[0].MetaSchema, Task: c.Subtasks[0].Name, Target: c.Comparison.Target.Name}
+	retired, err := record.Among(ctx, c.target, surplus)
+	for id, g := range groups {
+		if missing, extra := g.Unmatched(); len(missing) == 0 && retired[c.Name(g)] {
+			c.found.retired += compare.Rows(extra)
+			delete(c.pending, id)
+		}
+	}
 	return err
 }

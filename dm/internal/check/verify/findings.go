@@ -21,6 +21,8 @@ type findings struct {
 	keys                    map[uint64]bool
 	missing, changed, extra int
 	lines                   []string
+	// retired counts the rows that a dropped or truncated shard has left, which are no difference.
+	retired int
 	// restless counts the keys that changed during every look.
 	restless         int
 	noTable, givenUp bool
@@ -76,7 +78,7 @@ func times(versions []compare.Version) string {
 func (f *findings) verdict(name schema.Name) *pb.TableVerdict {
 	verdict := &pb.TableVerdict{
 		Target: name.String(), Rows: f.rows, Differences: f.lines, Equal: len(f.keys) == 0 && !f.noTable,
-		Missing: int64(f.missing), Changed: int64(f.changed), Extra: int64(f.extra),
+		Missing: int64(f.missing), Changed: int64(f.changed), Extra: int64(f.extra), Retired: int64(f.retired),
 	}
 	note := func(applies bool, format string, args ...any) {
 		if applies {
@@ -86,6 +88,6 @@ func (f *findings) verdict(name schema.Name) *pb.TableVerdict {
 	note(f.noTable, "the target has no such table")
 	note(len(f.lines) < len(f.keys), "%d keys in all: %d missing, %d changed, %d extra", len(f.keys), f.missing, f.changed, f.extra)
 	note(f.givenUp, "the rest of the table was not compared")
-	note(f.extra > 0, "note: the rows of a shard that was dropped or truncated stay in the target by design")
+	note(f.extra > 0, "note: rows that no shard has may be older than the task, or those of a shard that has left it")
 	return verdict
 }

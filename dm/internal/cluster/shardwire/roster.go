@@ -26,6 +26,8 @@ type RosterShard struct {
 	Definition int `json:"definition"`
 	// Passed is the position of the last DDL that the checkpoint is past.
 	Passed string `json:"passed,omitempty"`
+	// Columns is the column map that a lock last gave the shard.
+	Columns map[string]string `json:"columns,omitempty"`
 }
 
 // Listed is a shard to put on a roster.
@@ -33,6 +35,7 @@ type Listed struct {
 	Name, Target schema.Name
 	Table        *schema.Table
 	Passed       string
+	Columns      map[string]string
 }
 
 // A page stays well under etcd's request limit: a shard or a column takes up to a few hundred bytes.
@@ -54,8 +57,8 @@ func Pages(run string, shards []Listed) []RosterPage {
 			numbers[shard.Table], page.Tables = number, append(page.Tables, shard.Table)
 			weight += len(shard.Table.Columns)
 		}
-		page.Shards = append(page.Shards, RosterShard{Name: shard.Name, Target: shard.Target, Definition: number, Passed: shard.Passed})
-		weight++
+		page.Shards = append(page.Shards, RosterShard{Name: shard.Name, Target: shard.Target, Definition: number, Passed: shard.Passed, Columns: shard.Columns})
+		weight += 1 + len(shard.Columns)
 	}
 	return pages
 }
@@ -64,7 +67,7 @@ func Pages(run string, shards []Listed) []RosterPage {
 func (p RosterPage) Listed() []Listed {
 	shards := make([]Listed, len(p.Shards))
 	for i, shard := range p.Shards {
-		shards[i] = Listed{Name: shard.Name, Target: shard.Target, Passed: shard.Passed}
+		shards[i] = Listed{Name: shard.Name, Target: shard.Target, Passed: shard.Passed, Columns: shard.Columns}
 		if shard.Definition >= 0 && shard.Definition < len(p.Tables) {
 			shards[i].Table = p.Tables[shard.Definition]
 		}

@@ -16,6 +16,8 @@ type Resync struct {
 	DeleteExtra bool        `json:"delete-extra,omitempty"`
 	// Lacking is set if a worker asks, and not an operator.
 	Lacking bool `json:"lacking,omitempty"`
+	// Contested is set if another shard's change may have taken the rows away.
+	Contested bool `json:"contested,omitempty"`
 	// SaveOnly asks for nothing but a checkpoint, by which another source's resync sees how far this one is.
 	SaveOnly bool `json:"save-only,omitempty"`
 }

@@ -2,6 +2,8 @@ package compare
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -140,4 +142,24 @@ func (c *Comparison) Batches(groups Groups) iter.Seq[Groups] {
 			yield(batch)
 		}
 	}
+}
+
+// Name identifies a group's key beyond one process. It is a stored format.
+func (c *Comparison) Name(g *Group) string {
+	key := g.Label
+	if c.keyed && len(c.searchable) == len(c.key) {
+		key = fmt.Sprintf("%q", g.key)
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(key)))
+}
+
+// Surplus counts, by Name, the target's rows in the groups that lack none of the shards'.
+func (c *Comparison) Surplus(groups Groups) map[string]int {
+	rows := map[string]int{}
+	for _, g := range groups {
+		if missing, extra := g.Unmatched(); len(missing) == 0 && len(extra) > 0 {
+			rows[c.Name(g)] += Rows(extra)
+		}
+	}
+	return rows
 }

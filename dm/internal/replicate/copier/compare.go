@@ -32,6 +32,10 @@ func (j *Job) lineUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return j.lineUpWith(tables)
+}
+
+func (j *Job) lineUpWith(tables []*compare.Table) (err error) {
 	for _, m := range j.members {
 		tables = append(tables, m.table)
 	}
@@ -53,10 +57,30 @@ func (j *Job) compare(ctx context.Context) error {
 	if err := j.lineUp(ctx); err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(j.members, func(m *member) bool { return m.Contested }) || len(j.neighbours.sources)+len(j.order.Others) == 1 {
+		return j.passes(ctx, j.resumeAt())
+	}
+	// The first round shows that no other shard has the keys any more. Once all that those shards did until
+	// then is in the target, none of their changes can undo what the second finds or writes.
+	j.deadline = time.Time{}
+	if err := j.passes(ctx, nil); err != nil || !slices.ContainsFunc(j.members, func(m *member) bool { return m.refused == nil }) {
+		return err
+	}
+	if err := j.neighbours.catchUp(ctx); err != nil {
+		return err
+	}
+	return j.passes(ctx, nil)
+}
+
+func (j *Job) resumeAt() compare.Key {
 	after := j.members[0].After
 	if slices.ContainsFunc(j.members, func(m *member) bool { return !m.Compare || !slices.EqualFunc(m.After, after, bytes.Equal) }) {
-		after = nil
+		return nil
 	}
+	return after
+}
+
+func (j *Job) passes(ctx context.Context, after compare.Key) error {
 	j.pass = pass{}
 	if err := j.scan(ctx, after); err != nil || !j.pass.deferred {
 		return err

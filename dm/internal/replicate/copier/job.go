@@ -322,6 +322,6 @@ func (j *Job) overdue() bool {
 
 // refuse gives up on a member. What it has in the target is compared before the copy goes on.
 func (j *Job) refuse(m *member, cause error) {
-	m.refused = cause
+	m.refused, m.Contested = cause, m.Contested || apply.Collides(cause)
 	m.Restart()
 }

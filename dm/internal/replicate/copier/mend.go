@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/shardmerge/dm/dm/internal/db/compare"
-	"github.com/shardmerge/dm/dm/internal/db/fence"
 	"github.com/shardmerge/dm/dm/internal/db/shards"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/source/snapshot"
@@ -212,7 +211,6 @@ func (w *want) changes(m *member, rows []row.Row) (changes []apply.Change) {
 // put writes and counts a member's changes. It stops at a key that is taken, and returns that refusal;
 // any other makes the member refused.
 func (j *Job) put(ctx context.Context, m *member, changes []apply.Change) (taken, err error) {
-	const duplicateKey = 1062
 	for len(changes) > 0 {
 		failure, err := j.write(ctx, changes)
 		if err != nil {
@@ -232,7 +230,7 @@ func (j *Job) put(ctx context.Context, m *member, changes []apply.Change) (taken
 		switch {
 		case failure == nil:
 			return nil, nil
-		case !fence.HasCode(failure.Err, duplicateKey):
+		case !apply.Collides(failure.Err):
 			j.refuse(m, failure.Err)
 			return nil, nil
 		case !j.keepsFirst() || j.comparison == nil:

@@ -167,19 +167,20 @@ func (n *neighbours) othersNow(ctx context.Context, comparison *compare.Comparis
 		if !slices.Equal(names, s.shards) {
 			return nil, fmt.Errorf("%w: source %s has other shards of %s now", snapshot.ErrChanged, s.id, n.order.Target)
 		}
-		if _, err := n.visible(ctx, s); err != nil {
+		if err := n.awaitVisible(ctx, s); err != nil {
 			return nil, err
 		}
 	}
 	return comparison.Lookup(ctx, n.others, groups)
 }
 
-// visible returns the end of a source's binlog, or nothing if no neighbour's rows flow from there.
-func (n *neighbours) visible(ctx context.Context, s *source) (binlog.Location, error) {
+// awaitVisible waits until a source shows its readers all that it has logged, if a neighbour's rows flow from there.
+func (n *neighbours) awaitVisible(ctx context.Context, s *source) error {
 	if n.unlogged || !slices.ContainsFunc(n.others, func(t *compare.Table) bool { return t.Source == s.id }) {
-		return binlog.Location{}, nil
+		return nil
 	}
-	return snapshot.Visible(ctx, s.upstream)
+	_, err := snapshot.Visible(ctx, s.upstream)
+	return err
 }
 
 // settle returns those of some groups that still differ once the neighbours have caught up.
@@ -202,10 +203,34 @@ func (n *neighbours) catchUp(ctx context.Context) error {
 	return nil
 }
 
+// writers returns a source's neighbours, with those that are gone upstream and whose last changes may be on their way.
+func (n *neighbours) writers(ctx context.Context, s *source) (names []schema.Name, err error) {
+	if n.unlogged {
+		return nil, nil
+	}
+	for _, t := range n.others {
+		if t.Source == s.id {
+			names = append(names, t.Name)
+		}
+	}
+	state, err := n.stateOf(ctx, s.id)
+	for name, stored := range state.Shards {
+		member := s == n.sources[0] && slices.Contains(n.order.names(), name)
+		if stored.Table != nil && stored.Target == n.order.Target && !member && !slices.Contains(s.shards, name) {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
 // await waits until a source's checkpoint shows that its neighbours have all that it holds now.
 func (n *neighbours) await(ctx context.Context, s *source) error {
-	head, err := n.visible(ctx, s)
-	if err != nil || head.File == "" {
+	names, err := n.writers(ctx, s)
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	head, err := snapshot.Visible(ctx, s.upstream)
+	if err != nil {
 		return err
 	}
 	for began := time.Now(); ; {
@@ -214,16 +239,16 @@ func (n *neighbours) await(ctx context.Context, s *source) error {
 			return err
 		}
 		head.Era = state.Source.Head.From.Era
-		behind := slices.IndexFunc(n.others, func(t *compare.Table) bool {
-			stored := cmp.Or(state.Shards[t.Name], &checkpoint.Shard{})
-			return t.Source == s.id && cmp.Or(stored.Cursor, &state.Source.Head).Next.Before(head.Point())
+		behind := slices.IndexFunc(names, func(name schema.Name) bool {
+			stored := cmp.Or(state.Shards[name], &checkpoint.Shard{})
+			return cmp.Or(stored.Cursor, &state.Source.Head).Next.Before(head.Point())
 		})
 		// A source that has not begun has written nothing.
 		if behind < 0 || state.Source.Server == "" && n.Subtask.Mode == config.ModeAll {
 			return nil
 		}
 		if time.Since(began) > neighbourPatience {
-			return dmerr.FullCopy.New("shard %s does not catch up, so it is unknown which rows of %s are its own", n.others[behind], n.order.Target).
+			return dmerr.FullCopy.New("shard %s-%s does not catch up, so it is unknown which rows of %s are its own", s.id, names[behind], n.order.Target).
 				Fix("See in query-status why its rows do not flow.")
 		}
 		if err := n.Hurry(ctx, s.id); err != nil {

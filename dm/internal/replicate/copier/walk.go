@@ -102,6 +102,10 @@ func (j walker) insert(ctx context.Context, m *member, rows []row.Row, crowded b
 		if err := j.insertAll(ctx, m, rows); !errors.Is(err, errCompare) {
 			return false, err
 		}
+		// The row that is in the way cannot be the shard's own.
+		if m.Contested = m.Contested || m.Blank && !j.keepsFirst(); m.Contested {
+			return true, errCompare
+		}
 	}
 	if err := j.lineUp(ctx); err != nil {
 		return true, err

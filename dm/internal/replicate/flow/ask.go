@@ -268,7 +268,7 @@ func (a *asker) hear(s *shard, reason string) {
 	next := *s.waiting()
 	if next.answered = true; reason != "" {
 		if next.reason == "" {
-			a.out.emit(Note{Message: "a shard is held", Table: s.name, At: next.at, Detail: reason})
+			a.out.emit(Note{Kept: Holds, Message: "a shard is held", Table: s.name, At: next.at, Detail: reason})
 		}
 		next.reason = reason
 	}
@@ -281,7 +281,7 @@ func (a *asker) grant(s *shard, q *question, v verdict) {
 		return
 	}
 	if s.stateName() == Held {
-		a.out.emit(Note{Message: "a held shard is released", Table: s.name, At: q.stop.at})
+		a.out.emit(Note{Kept: Holds, Message: "a held shard is released", Table: s.name, At: q.stop.at})
 	}
 	a.shards.release(s)
 }

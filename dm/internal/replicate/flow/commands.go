@@ -50,6 +50,8 @@ type Resync struct {
 	DeleteExtra bool
 	// Lacking is set if another copy asks, and not an operator.
 	Lacking bool
+	// Contested is set if another shard's change may have taken the rows away.
+	Contested bool
 	// OldestFile is the number of the first binlog file that the source still has.
 	OldestFile uint32
 }
@@ -110,7 +112,7 @@ func (c commands) repair(order Repair) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	c.f.out.emit(Note{Level: Warning, Message: "an operator's repair", At: st.at, Detail: reply})
+	c.f.out.emit(Note{Level: Warning, Kept: Losses, Message: "an operator's repair", At: st.at, Detail: reply})
 	for _, s := range st.stopped {
 		c.f.shards.touch(s)
 		c.retry(s)
@@ -128,7 +130,7 @@ func (c commands) setSchema(order SetSchema) error {
 	s.Table, s.writer, s.verdicts = f.shards.shapes.Of(order.Table), nil, nil
 	f.shards.amend(s)
 	c.retry(s)
-	f.out.emit(Note{Level: Warning, Message: "an operator has set a table's schema", Table: s.name})
+	f.out.emit(Note{Level: Warning, Kept: Losses, Message: "an operator has set a table's schema", Table: s.name})
 	if f.inLocks() && (f.phase == running || f.phase == enrolling) && (!order.Unsynced || !order.Tracked && s.Passed == "") {
 		f.phase = opening
 		f.saver.request(false)

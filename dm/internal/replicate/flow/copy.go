@@ -160,6 +160,7 @@ func (c *copies) begin(s *shard, reason checkpoint.CopyReason) {
 	if s.Copy == nil {
 		s.Copy = &checkpoint.Copy{Reason: reason, Since: c.f.out.now.UTC()}
 	}
+	s.Copy.Contested = s.Copy.Contested || len(s.Withheld) > 0
 	if s.Diverged != nil {
 		divergence := *s.Diverged
 		divergence.Resynced, s.Diverged, s.Copy.Gap = true, &divergence, true
@@ -199,7 +200,7 @@ func (c *copies) clearWay(table *tableCopy) {
 			lost = append(lost, s.name)
 		case isBlocked && !state.unreadable && len(state.text) == 0 && work.Compare && !work.Done:
 			// The snapshot has the outcome of the row that blocks it, and of all that follow.
-			work.Skip = true
+			work.Skip, work.Contested = true, work.Contested || state.collision != nil
 			work.Restart()
 			t.release(s)
 		}
@@ -233,7 +234,11 @@ func (c *copies) finish(table *tableCopy, s *shard) {
 	count(&table.finished, work)
 	s.Copy = nil
 	c.f.shards.amend(s)
-	c.f.out.emit(Note{Message: "a copy is complete", Table: s.name, Detail: string(work.Reason) + ": " + work.Tally.String()})
+	note := Note{Message: "a copy is complete", Table: s.name, Detail: string(work.Reason) + ": " + work.Tally.String()}
+	if work.Updated+work.Deleted > 0 {
+		note.Kept = Losses
+	}
+	c.f.out.emit(note)
 }
 
 // resync obeys an operator's, or another copy's, request.
@@ -251,6 +256,7 @@ func (c *copies) resync(order Resync) {
 		}
 		if order.Lacking {
 			c.begin(s, checkpoint.Lacking)
+			s.Copy.Contested = s.Copy.Contested || order.Contested
 			continue
 		}
 		c.begin(s, checkpoint.Requested)
@@ -265,3 +271,11 @@ func (c *copies) resync(order Resync) {
 
 // stray notes that a shard's target may have rows which no live shard has.
 func (f *Flow) stray(target schema.Name) { f.saver.source.Strays.Add(target, schema.Name{}) }
+
+// retire is stray for rows that a shard leaves behind in a merged target, which are then put on record.
+func (t turn) retire() {
+	t.f.stray(t.s.target)
+	source := &t.f.saver.source
+	others := slices.DeleteFunc(slices.Clone(source.Retiring), func(r checkpoint.Retirement) bool { return r.Target == t.s.target })
+	source.Retiring = append(others, checkpoint.Retirement{Target: t.s.target, Position: t.st.at})
+}

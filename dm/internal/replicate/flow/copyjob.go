@@ -152,7 +152,9 @@ func (c *copies) gathered(table *tableCopy) bool {
 func (c *copies) stepped(target schema.Name, step copier.Step) {
 	table, s := c.tables[target], c.f.shards.byName[step.Name]
 	if _, outdated := table.job.outdated[s]; !outdated {
-		s.Copy.CopyProgress = step.CopyProgress
+		if s.Copy.CopyProgress = step.CopyProgress; step.Done {
+			s.Withheld = nil
+		}
 	}
 	if step.Refused != nil {
 		// Its changes could overwrite the very rows that it collides with.

@@ -40,7 +40,7 @@ func (t turn) destroy(step string, statements ...journal.Statement) (bool, error
 	}
 	if shared {
 		t.note(Info, "a shard's rows stay in the merged table", "despite "+step)
-		t.f.stray(t.s.target)
+		t.retire()
 		t.s.Shared = t.s.Shared || !t.s.merged
 		return false, nil
 	}
@@ -87,6 +87,7 @@ func (t turn) truncate() error {
 	if emptied {
 		t.s.Diverged = nil
 	}
+	t.s.Withheld = nil
 	t.pass(t.s.Table)
 	return nil
 }
@@ -149,7 +150,7 @@ func (t turn) spare() error {
 }
 
 func (t turn) remove() {
-	t.s.Columns, t.s.Ghosts, t.s.Vacated, t.s.Diverged = nil, nil, nil, nil
+	t.s.Columns, t.s.Ghosts, t.s.Vacated, t.s.Diverged, t.s.Withheld = nil, nil, nil, nil, nil
 	t.pass(nil)
 }
 

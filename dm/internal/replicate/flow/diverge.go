@@ -9,7 +9,7 @@ import (
 // diverge records that the target's rows may differ from a shard's from a position on.
 func (t *shardSet) diverge(s *shard, reason, at string) {
 	if reason != "" {
-		t.out.emit(Note{Level: Warning, Message: "a table may differ from its target", Table: s.name, At: at, Detail: reason})
+		t.out.emit(Note{Level: Warning, Kept: Losses, Message: "a table may differ from its target", Table: s.name, At: at, Detail: reason})
 		s.Diverged = &checkpoint.Divergence{Reason: reason, Position: at, Since: t.out.now.UTC()}
 		t.amend(s)
 	}

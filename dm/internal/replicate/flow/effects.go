@@ -38,7 +38,11 @@ type CloseLane struct{}
 type Write struct{ Changes []apply.Change }
 
 // Save stores a checkpoint and erases all marks, in one transaction. No Write or other Save is under way.
-type Save struct{ checkpoint.Changes }
+type Save struct {
+	checkpoint.Changes
+	// GivenUp is first looked for in the other shards. One that has such a row is to be resynced.
+	GivenUp []GivenUp
+}
 
 // Subject is what a Look asks about.
 type Subject uint8
@@ -124,9 +128,19 @@ const (
 	Trouble
 )
 
-// Note is a line for the log.
+// Chapter is a part of a task's history. Each has room of its own, so that a rollout's holds push out no loss.
+type Chapter string
+
+// The chapters.
+const (
+	Holds  Chapter = "holds"
+	Losses Chapter = "losses"
+)
+
+// Note is a line for the log and, if it is Kept, for the history.
 type Note struct {
 	Level   Level
+	Kept    Chapter
 	Message string
 	Table   schema.Name
 	At      string

@@ -30,7 +30,7 @@ func (o *occasion) after() checkpoint.Cursor {
 	if o.Next != nil {
 		return checkpoint.At(*o.Next)
 	}
-	after := checkpoint.Cursor{From: o.Txn, Next: o.Point}
+	after := checkpoint.Cursor{From: o.Txn, Next: o.Point, Within: o.GTID}
 	after.Next.Event++
 	return after
 }
@@ -104,7 +104,7 @@ func (f *Flow) guard(s *shard, at func() stop, act func() error) error {
 			ahead.blind = true
 		}
 	case where.skipped():
-		f.out.emit(Note{Level: Warning, Message: "passing over a skipped event that cannot be followed", Table: s.name, At: where.at, Detail: err.Error()})
+		f.out.emit(Note{Level: Warning, Kept: Losses, Message: "passing over a skipped event that cannot be followed", Table: s.name, At: where.at, Detail: err.Error()})
 	default:
 		if scan != nil && where.cursor.Next.Before(scan.from.Next) {
 			where.cursor = scan.from

@@ -12,6 +12,7 @@ package flow
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/config"
@@ -144,6 +145,11 @@ func (f *Flow) Step(input Input) []Effect {
 		f.copies.stepped(in.Target, in.Step)
 	case CopyEnded:
 		f.copies.ended(in)
+	case Cleared:
+		f.copies.cleared(in)
+	case Retired:
+		f.saver.source.Retiring = slices.DeleteFunc(slices.Clone(f.saver.source.Retiring), func(r checkpoint.Retirement) bool { return r == in.Retirement })
+		f.shards.urgent = true
 	case Found:
 		f.facts.found(in)
 	case Answer:
@@ -175,7 +181,10 @@ func (f *Flow) Reads() (head, lane bool) {
 func (f *Flow) Progress() Progress {
 	copies := f.copies.progress()
 	progress := f.report.progress()
-	progress.Copies = copies
+	progress.Copies, progress.Retiring = copies, f.saver.source.Retiring
+	if g := &f.saver.givenUp; g.rows > 0 && g.from.Point().Before(progress.Applied.Point()) {
+		progress.Applied = g.from
+	}
 	progress.Enrolling = f.phase == enrolling || f.phase == opening && f.inLocks()
 	return progress
 }
@@ -188,6 +197,9 @@ func (f *Flow) advance() {
 	f.shards.thaw()
 	if f.rounds.full() {
 		f.rounds.launch()
+	}
+	if f.saver.givenUp.full() && !f.saver.busy() {
+		f.saver.request(false)
 	}
 	if f.saver.advance(); f.saver.busy() {
 		return

@@ -8,6 +8,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 )
 
 // Input is something that has happened. An effect that fails for any other reason than those given
@@ -103,6 +104,17 @@ type CopyEnded struct {
 	Err error
 }
 
+// Cleared says that a Collision needs no operator: its key is free, or its shard has Abandoned the row.
+type Cleared struct {
+	*Collision
+	Abandoned bool
+}
+
+// Retired says that the rows of a Progress's Retiring are on record.
+type Retired struct{ checkpoint.Retirement }
+
+func (Cleared) input()     {}
+func (Retired) input()     {}
 func (CopyOpened) input()  {}
 func (CopyStepped) input() {}
 func (CopyEnded) input()   {}

@@ -22,7 +22,7 @@ type place struct {
 }
 
 func cursorAt(event *binlog.Event, index uint32) checkpoint.Cursor {
-	cursor := checkpoint.Cursor{From: event.Txn, Next: event.Point}
+	cursor := checkpoint.Cursor{From: event.Txn, Next: event.Point, Within: event.GTID}
 	cursor.Next.Row = index
 	return cursor
 }

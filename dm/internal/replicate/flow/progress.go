@@ -27,6 +27,8 @@ type Progress struct {
 	Enrolling bool
 	// Warnings names the latest statements that belong to no table and were passed over.
 	Warnings []string
+	// Retiring lists the targets whose rows of retired shards the driver is to put on record.
+	Retiring []checkpoint.Retirement
 	Troubles
 	Copies Copies
 }
@@ -51,6 +53,8 @@ type Troubles struct {
 	Vacated []Vacated
 	// Slow holds the shards that are behind because the target takes long over their rows.
 	Slow []Stopped
+	// Withheld holds the shards that have had rows skipped at a collision.
+	Withheld []schema.Name
 }
 
 // Stopped is a shard whose rows do not flow.
@@ -70,6 +74,7 @@ type Stopped struct {
 	Cause error
 	// Skippable says that skipping Event ends the wait.
 	Skippable bool
+	Collision *Collision
 }
 
 // Diverged is a shard whose rows in the target may differ from its own.
@@ -101,7 +106,7 @@ type reporter struct {
 }
 
 func (r *reporter) warn(at, text string) {
-	r.shards.out.emit(Note{Level: Warning, Message: "a statement does not reach the target", At: at, Detail: text})
+	r.shards.out.emit(Note{Level: Warning, Kept: Losses, Message: "a statement does not reach the target", At: at, Detail: text})
 	r.warnings = append(slices.Clone(r.warnings[max(0, len(r.warnings)-keptWarnings+1):]), "at "+at+": "+text)
 }
 
@@ -171,7 +176,7 @@ func (r *reporter) describe() Troubles {
 		all.Listed = append(all.Listed, describeStop(s))
 	}
 	for _, s := range t.byName {
-		if s.Diverged != nil || s.Vacated != nil || s.slow != nil {
+		if s.Diverged != nil || s.Vacated != nil || s.slow != nil || len(s.Withheld) > 0 {
 			marked = append(marked, s)
 		}
 	}
@@ -188,6 +193,9 @@ func (t *Troubles) add(s *shard) {
 	}
 	if s.Vacated != nil && !s.Vacated.Keep && !s.merged && len(s.Ghosts) > 0 {
 		t.Vacated = append(t.Vacated, Vacated{Name: s.name, Target: s.target, Position: s.Vacated.Position})
+	}
+	if len(s.Withheld) > 0 {
+		t.Withheld = append(t.Withheld, s.name)
 	}
 	if s.slow != nil {
 		t.Slow = append(t.Slow, Stopped{Name: s.name, State: CatchingUp, Cause: s.slow})
@@ -206,7 +214,7 @@ func describeStop(s *shard) Stopped {
 		Since: s.Stopped.Since, Text: at.text, WaitsFor: waitsFor(s),
 	}
 	if state, ok := s.state.(*blocked); ok {
-		shown.Cause, shown.Skippable = state.cause, !state.unreadable
+		shown.Cause, shown.Skippable, shown.Collision = state.cause, !state.unreadable, state.collision
 	} else if w := s.waiting(); w != nil {
 		shown.Skippable = w.question.job != 0
 	}

@@ -131,7 +131,9 @@ func (r renaming) moveOut() error {
 		if err := to.enter(r.from.Table, r.from.Table.CreateSQL(r.to.target)); err != nil {
 			return err
 		}
-		r.to.Diverged = carried
+		if r.to.Diverged = carried; diverges == "" {
+			r.to.Withheld = slices.Clone(r.from.Withheld)
+		}
 		f.copies.inherit(r.from, r.to, st.cursor.Next)
 		to.diverge(diverges)
 	}

@@ -45,8 +45,8 @@ type origin struct {
 	time   uint32
 }
 
-func (o *origin) place(at binlog.Point) place {
-	return place{cursor: checkpoint.Cursor{From: o.txn, Next: at}, at: position(o.txn.File, o.start), time: o.time}
+func (o *origin) place(change apply.Change) place {
+	return place{cursor: checkpoint.Cursor{From: o.txn, Next: change.At, Within: change.GTID}, at: position(o.txn.File, o.start), time: o.time}
 }
 
 func (r *rounds) add(change apply.Change, from *origin) {
@@ -101,13 +101,13 @@ func (r *rounds) land(in Landed) {
 			}
 		}
 		r.rows += int64(len(failure.Applied))
-		r.setBack(failure, from, done.changes[failure.Index].At, in.Targets)
+		r.setBack(failure, from, done.changes[failure.Index], in.Targets)
 	}
 }
 
 // setBack returns a shard, whatever its state, to the row that the target did not take.
-func (r *rounds) setBack(failure apply.Failure, from *origin, at binlog.Point, targets map[schema.Name]*schema.Table) {
-	s := from.shard
+func (r *rounds) setBack(failure apply.Failure, from *origin, change apply.Change, targets map[schema.Name]*schema.Table) {
+	s, at := from.shard, from.place(change)
 	s.Applied = checkpoint.Union(s.Applied, failure.Applied)
 	kept := 0
 	for i, other := range r.pending.origins {
@@ -119,16 +119,18 @@ func (r *rounds) setBack(failure apply.Failure, from *origin, at binlog.Point, t
 	r.pending.changes, r.pending.origins, s.unapplied = r.pending.changes[:kept], r.pending.origins[:kept], 0
 	if failure.Unfinished {
 		// The lane serves it from here, so that the other tables do not queue behind its rows.
-		r.shards.rewind(s, from.place(at).cursor)
+		r.shards.rewind(s, at.cursor)
 		s.slow = failure.Err
 		return
 	}
 	r.facts.changed(s.target)
 	// Another worker's DDL may have changed the target since it was read.
 	if actual, read := targets[s.name]; read && r.shards.shapes.Of(actual) != from.actual {
-		r.shards.rewind(s, from.place(at).cursor)
+		r.shards.rewind(s, at.cursor)
 		return
 	}
-	r.shards.block(s, stop{place: from.place(at)}, failure.Err)
-	s.Stopped.OneRow = true
+	state := r.shards.block(s, stop{place: at}, failure.Err)
+	if s.Stopped.OneRow = true; apply.Collides(failure.Err) && change.After != nil {
+		state.collision, s.Stopped.Collides = &Collision{Change: change, Table: s.Table}, change.Plan.KeyOf(change.After)
+	}
 }

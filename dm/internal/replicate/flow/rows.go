@@ -105,17 +105,28 @@ func (r *rowEvent) take() error {
 		}
 	}
 	from := &origin{shard: s, actual: w.actual, txn: event.Txn, start: event.Start, time: event.Time}
+	contestable := f.Subtask.SafeMode && f.Rules.Merges(s.name)
 	for at := event.Point; int(r.row) < len(changes); r.row++ {
-		if at.Row = r.row; s.has(at) {
+		at.Row = r.row
+		skip, err := w.filter.Skips(changes[r.row])
+		switch {
+		case err != nil && !s.has(at):
+			return err
+		case skip:
 			continue
 		}
-		skip, err := w.filter.Skips(changes[r.row])
-		if err != nil {
-			return err
+		// What follows from a change is noted also if the target has it, since only a checkpoint stores that.
+		change := w.constants.Add(changes[r.row])
+		if len(s.Withheld) > 0 {
+			change = f.shards.withhold(s, w.plan, change, at)
 		}
-		if !skip {
-			f.rounds.pending.bytes += changes[r.row].Size()
-			f.rounds.add(apply.Change{Plan: w.plan, At: at, Change: w.constants.Add(changes[r.row]), Safe: safe}, from)
+		if contestable && change.Before != nil && (change.After == nil || w.plan.KeyOf(change.Before) != w.plan.KeyOf(change.After)) {
+			f.saver.givenUp.add(s, changes[r.row], event.Txn)
+			f.shards.urgent = true
+		}
+		if !s.has(at) && (change.Before != nil || change.After != nil) {
+			f.rounds.pending.bytes += change.Size()
+			f.rounds.add(apply.Change{Plan: w.plan, At: at, GTID: event.GTID, Change: change, Safe: safe}, from)
 		}
 	}
 	return nil

@@ -43,7 +43,8 @@ type saver struct {
 	// relist is set when shards have come or gone since they were last listed.
 	relist bool
 	// spent lists journal entries that the next checkpoint is past.
-	spent []string
+	spent   []string
+	givenUp givenUp
 	pace
 }
 
@@ -146,8 +147,11 @@ func (v *saver) start(r *request) {
 		v.savedHead, v.due, t.urgent = t.head.cursor.Next, time.Time{}, false
 	}
 	clear(written)
-	clear(t.dirty)
-	v.out.emit(Save{changes})
+	// A withheld row that has ended stays on record until the cursor is past its end.
+	maps.DeleteFunc(t.dirty, func(s *shard, _ struct{}) bool {
+		return !slices.ContainsFunc(s.Withheld, func(w checkpoint.Withheld) bool { return w.Until != binlog.Point{} })
+	})
+	v.out.emit(Save{Changes: changes, GivenUp: v.givenUp.tables})
 }
 
 // stored returns a shard's state as it is saved, or nil if there is none to keep.
@@ -157,6 +161,10 @@ func (v *saver) stored(s *shard) *checkpoint.Shard {
 		next = cursor.Next
 	}
 	from, _ := slices.BinarySearchFunc(s.Applied, next, binlog.Point.Compare)
+	if left := slices.DeleteFunc(slices.Clone(s.Withheld), func(w checkpoint.Withheld) bool { return w.Until != binlog.Point{} && w.Until.Before(next) }); len(left) < len(s.Withheld) {
+		s.Withheld = left
+		v.shards.changes++
+	}
 	if s.Applied = s.Applied[from:]; s.blank() {
 		return nil
 	}
@@ -208,7 +216,7 @@ func (v *saver) saved() {
 		v.out.emit(reply)
 	}
 	v.underway, v.unsaved, v.leaving, v.spent = nil, nil, nil, nil
-	v.replace, v.unsavedDDL, v.rounds.markBytes = false, false, 0
+	v.replace, v.unsavedDDL, v.rounds.markBytes, v.givenUp = false, false, 0, givenUp{}
 }
 
 // repairAt returns the operator's repair of an event, which may name the event or, for a statement,

@@ -49,6 +49,9 @@ func newShardSet(settings *Settings, out *outbox, start Start) *shardSet {
 			continue
 		}
 		s.Shard, s.Cursor, s.Table = *stored, nil, t.shapes.Of(stored.Table)
+		if s.Target != s.target && s.Target != (schema.Name{}) {
+			s.Columns, s.Withheld = nil, nil
+		}
 		if stored.Cursor != nil {
 			t.rewind(s, *stored.Cursor)
 		}
@@ -89,7 +92,7 @@ func (t *shardSet) roster() []shardwire.Listed {
 	for _, s := range slices.SortedFunc(maps.Values(t.byName), byName) {
 		// One that does not exist is listed only where it has stopped, as at its CREATE. It may have been dropped with no Leave sent.
 		if cursor := t.cursorOf(s); s.unroutable == nil && (s.Table != nil || cursor != nil && cursor.Next == s.Stopped.At) {
-			shards = append(shards, shardwire.Listed{Name: s.name, Target: s.target, Table: t.asShard(s, s.Table), Passed: s.Passed})
+			shards = append(shards, shardwire.Listed{Name: s.name, Target: s.target, Table: t.asShard(s, s.Table), Passed: s.Passed, Columns: s.Columns})
 		}
 	}
 	return shards
@@ -149,13 +152,13 @@ func (t *shardSet) halt(s *shard, next state) {
 	if s.Stopped.At != at.cursor.Next {
 		s.Stopped = checkpoint.Stop{At: at.cursor.Next, Since: t.out.now.UTC(), Logged: at.time}
 	}
-	at.time, s.Stopped.Position, s.Stopped.OneRow = s.Stopped.Logged, eventOf(at.at), false
+	at.time, s.Stopped.Position, s.Stopped.OneRow, s.Stopped.Collides = s.Stopped.Logged, eventOf(at.at), false, ""
 	t.become(s, next)
 	t.urgent = true
 }
 
 func (t *shardSet) block(s *shard, at stop, cause error) *blocked {
-	t.out.emit(Note{Level: Trouble, Message: "a shard is blocked", Table: s.name, At: at.at, Detail: cause.Error()})
+	t.out.emit(Note{Level: Trouble, Kept: Holds, Message: "a shard is blocked", Table: s.name, At: at.at, Detail: cause.Error()})
 	state := &blocked{stop: at, cause: cause}
 	t.halt(s, state)
 	// A follower may be able to go on without a leader that will be long.

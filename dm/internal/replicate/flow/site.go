@@ -63,6 +63,9 @@ func (st site) apply(repair checkpoint.Repair, statements []ddl.Statement) (stri
 	for _, s := range st.stopped {
 		if s.Stopped.OneRow && repair.Kind == checkpoint.Skip {
 			s.Applied = checkpoint.Union(s.Applied, []binlog.Point{s.Stopped.At})
+			if s.Stopped.Collides != "" {
+				s.Withheld = append(s.Withheld, checkpoint.Withheld{Key: s.Stopped.Collides})
+			}
 			return fmt.Sprintf("the one row change that blocks %s at %s is passed over; the target will lack it", s.name, st.at), nil
 		}
 	}

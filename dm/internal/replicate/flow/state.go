@@ -104,6 +104,7 @@ type blocked struct {
 	cause error
 	// unreadable is set if the binlog there is gone, so that there is nothing to skip.
 	unreadable bool
+	collision  *Collision
 }
 
 func (*blocked) name() State     { return Blocked }

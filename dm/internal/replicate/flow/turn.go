@@ -150,7 +150,7 @@ func (t turn) passOnUnmodelled(step string, texts []string) error {
 		return err
 	case shared:
 		if destroys {
-			t.f.stray(t.s.target)
+			t.retire()
 		}
 		t.note(Info, "not passing on a shard's own storage, partition or constraint DDL", strings.Join(texts, "; "))
 		return t.extendPartitions(step, texts...)

@@ -139,7 +139,7 @@ func (m *master) enrol(roster *message) {
 		if byTarget[shard.Target] == nil {
 			byTarget[shard.Target] = map[schema.Name]optimism.Entry{}
 		}
-		byTarget[shard.Target][shard.Name] = optimism.Entry{Table: shard.Table, Passed: shard.Passed}
+		byTarget[shard.Target][shard.Name] = optimism.Entry{Table: shard.Table, Passed: shard.Passed, Columns: shard.Columns}
 	}
 	for _, table := range sortedNames(byTarget) {
 		l, actual := m.locks[table], m.w.target.definition(table)

@@ -23,14 +23,19 @@ type subtask struct {
 	full copier.Full
 	// upstream is a pool for the status, which must work while the subtask is paused.
 	upstream *binlog.Source
+	// cancel ends the work that goes on while the subtask is paused.
+	cancel context.CancelFunc
 }
 
 // New returns the unit of a subtask.
 func New(env unit.Env) unit.Unit {
-	s := &subtask{env: env, syncer: syncer.New(env)}
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &subtask{env: env, syncer: syncer.New(env), cancel: cancel}
 	// Settings that fail here fail Run too, which reports them.
 	if upstream, err := s.openUpstream(); err == nil {
-		s.upstream = &upstream
+		if s.upstream = &upstream; env.Subtask.Mode != config.ModeFull {
+			go s.syncer.WatchBacklog(ctx, upstream)
+		}
 	}
 	return s
 }
@@ -102,6 +107,7 @@ func (s *subtask) EndDivergence(ctx context.Context, request *pb.EndDivergenceRe
 }
 
 func (s *subtask) Close() {
+	s.cancel()
 	if s.upstream != nil {
 		_ = s.upstream.DB.Close()
 	}

@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -176,7 +177,8 @@ func (r starter) bridge(ctx context.Context, state *checkpoint.State, lost *gap)
 			state.Shards[name] = &checkpoint.Shard{}
 		}
 	}
-	r.env.Logger.Warn("going on from the present, past binlog that is lost", zap.Stringer("from", at), zap.Int("shards", len(live)))
+	r.history.note(flow.Note{Level: flow.Warning, Kept: flow.Losses, Message: "going on from the present, past binlog that is lost",
+		At: at.String(), Detail: fmt.Sprint(len(live), " shards are resynced")})
 	r.prepare(ctx, state, live)
 	return flow.Start{State: state, Fresh: true}, r.addGhosts(ctx, state)
 }

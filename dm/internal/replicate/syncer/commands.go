@@ -90,12 +90,13 @@ func (s *Syncer) obeyAlone(ctx context.Context, links Links, c command) error {
 				}
 				input = flow.Saved{}
 			case flow.Note:
-				note(s.env.Logger, e)
+				s.history.note(e)
 			case flow.Reply:
 				c.reply <- e
 			}
 		}
 	}
+	s.history.flush()
 	// The stopped shards stay in the status as the last run left them.
 	shown := *s.shown.Load()
 	shown.Diverged = f.Progress().Diverged

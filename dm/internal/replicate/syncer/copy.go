@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/db/fence"
 	"github.com/shardmerge/dm/dm/internal/replicate/copier"
@@ -93,22 +91,41 @@ func (c *copyRunner) work(job *copier.Job, order copier.Order) outcome {
 	if errors.Is(err, copier.ErrBroken) || c.ctx.Err() != nil {
 		return fatal(err)
 	}
-	var requests []clientv3.Op
-	for _, source := range done.Lacking {
-		requests = append(requests, store.Resync{Target: order.Target, Lacking: true}.Put(c.env.Subtask.Name, source, fence.Token()))
-	}
-	if len(requests) > 0 {
-		if _, err := c.env.Store.Commit(c.ctx, requests...); err != nil {
-			return fatal(err)
-		}
+	if err := c.ask(c.ctx, done.Lacking, store.Resync{Target: order.Target, Lacking: true}); err != nil {
+		return fatal(err)
 	}
 	return ready(flow.CopyEnded{Target: order.Target, Outcome: done, Err: err}, nil)
+}
+
+func (c *copyRunner) ask(ctx context.Context, sources []string, request store.Resync) error {
+	var batch store.Batch
+	for _, source := range sources {
+		batch.Put(store.Key(store.ResyncPrefix, c.env.Subtask.Name, source, fence.Token()), request)
+	}
+	return batch.Commit(ctx, c.env.Store)
+}
+
+// restitute has the shards resynced whose rows went with those that another has given up.
+func (c *copyRunner) restitute(ctx context.Context, tables []flow.GivenUp) error {
+	for _, t := range tables {
+		sources, err := c.copier.Robbed(ctx, t.Target, copier.Shard{Name: t.Shard, Table: t.Table, Columns: t.Columns}, t.Rows)
+		if err == nil {
+			err = c.ask(ctx, sources, store.Resync{Target: t.Target, Lacking: true, Contested: true})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // showCopies adds the copies to a status. Until the first copy is through the unit is one of stock's
 // for that, which scripts wait on; a shard that does not flow still needs the binlog's part shown.
 func (p *progress) showCopies(status *pb.SubTaskStatus) {
 	status.Copies = copier.Describe(p.Copies.Tables)
+	for _, retirement := range p.Retiring {
+		status.Copies = append(status.Copies, &pb.TableCopy{Target: retirement.Target.String(), Reason: "noting a retired shard's rows", State: string(copier.Copying)})
+	}
 	switch {
 	case p.preparing:
 		status.Unit, status.Status = pb.UnitType_Dump, &pb.SubTaskStatus_Dump{Dump: &pb.DumpStatus{Progress: "0.00 %"}}

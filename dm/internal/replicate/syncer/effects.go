@@ -3,8 +3,7 @@ package syncer
 import (
 	"context"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
@@ -48,7 +47,7 @@ func (r *run) step(input flow.Input) {
 		case flow.Rejoin:
 			r.take(nil, &gap{e.Shards})
 		case flow.Note:
-			note(r.log, e)
+			r.syncer.history.note(e)
 		case flow.Reply:
 			// Whoever gets the reply must find the change in the status.
 			r.publish()
@@ -105,24 +104,16 @@ func (r *run) write(e flow.Write) outcome {
 func (r *run) save(e flow.Save) {
 	statements := r.syncer.tables.Statements(e.Changes)
 	r.aside(func() outcome {
+		if err := r.copies.restitute(r.writing, e.GivenUp); err != nil {
+			return r.broken(err)
+		}
 		if err := r.applier.Commit(r.writing, statements); err != nil {
 			return r.broken(err)
 		}
+		if !r.marked {
+			_, err := r.syncer.env.Store.Commit(r.ctx, clientv3.OpPut(r.syncer.beganKey(), ""))
+			r.marked = err == nil
+		}
 		return ready(flow.Saved{}, nil)
 	}, r.broken)
-}
-
-func note(log *zap.Logger, e flow.Note) {
-	var fields []zap.Field
-	if e.Table != (schema.Name{}) {
-		fields = append(fields, zap.Stringer("shard", e.Table))
-	}
-	if e.At != "" {
-		fields = append(fields, zap.String("at", e.At))
-	}
-	if e.Detail != "" {
-		fields = append(fields, zap.String("detail", e.Detail))
-	}
-	level := [...]zapcore.Level{flow.Info: zap.InfoLevel, flow.Warning: zap.WarnLevel, flow.Trouble: zap.ErrorLevel}[e.Level]
-	log.Log(level, e.Message, fields...)
 }

@@ -39,7 +39,7 @@ func (s *Syncer) collectors() []prometheus.Collector {
 		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "dm_worker_rows_applied_total", Help: "Row changes written to the target."},
 			func() float64 { return float64(s.counter.rows.Load()) }),
 		gauge("dm_worker_lag_seconds", "Age of the oldest change that is not applied, held ones included.",
-			func(p *progress) float64 { return float64(p.lag()) }),
+			func(p *progress) float64 { return float64(s.lag(p)) }),
 		gauge("dm_worker_held_shards", "Shards whose rows do not flow: held, waiting or blocked.",
 			func(p *progress) float64 { return float64(p.Stopped) }),
 		gauge("dm_worker_blocked_shards", "Shards that wait for an operator's repair.", func(p *progress) float64 {

@@ -12,8 +12,11 @@ import (
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+	"github.com/shardmerge/dm/dm/pb"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 
@@ -33,6 +36,29 @@ func (s *Syncer) requests(ctx context.Context) ([]*mvccpb.KeyValue, error) {
 		return nil, err
 	}
 	return found[0], nil
+}
+
+// withQueue returns the progress, and the resyncs that safe mode has asked for and the run has yet to take.
+func (s *Syncer) withQueue(ctx context.Context) (*progress, []*pb.TableCopy) {
+	before := s.shown.Load()
+	if !s.env.Subtask.SafeMode {
+		return before, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, upstreamPatience)
+	defer cancel()
+	requests, _ := s.requests(ctx) // Without etcd the worker is about to lose its source.
+	var queued []*pb.TableCopy
+	for _, kv := range requests {
+		if request, err := store.Decode[store.Resync](kv); err == nil && request.Contested {
+			queued = append(queued, &pb.TableCopy{Target: request.Target.String(), Reason: string(checkpoint.Lacking), State: string(copier.Waiting)})
+		}
+	}
+	// A request is stored before the position passes its cause, and deleted after the progress has its copy.
+	shown := *s.shown.Load()
+	if before.Applied.Point().Before(shown.Applied.Point()) {
+		shown.Applied = before.Applied
+	}
+	return &shown, queued
 }
 
 // takeRequests gives the Flow each request for a resync, and deletes it once the checkpoint has it.
@@ -64,7 +90,7 @@ func (r *run) takeRequest(kv *mvccpb.KeyValue) error {
 		if err != nil {
 			return err
 		}
-		c.order = flow.Resync{Target: request.Target, DeleteExtra: request.DeleteExtra, Lacking: request.Lacking, OldestFile: oldest}
+		c.order = flow.Resync{Target: request.Target, DeleteExtra: request.DeleteExtra, Lacking: request.Lacking, Contested: request.Contested, OldestFile: oldest}
 	}
 	select {
 	case r.syncer.commands <- c:

@@ -39,6 +39,9 @@ type run struct {
 	copies  *copyRunner
 	streams [2]stream
 	replies replies
+	errands errands
+	// marked is set once etcd says that the source has a checkpoint. Only saves touch it.
+	marked bool
 	// event is the one input that is made again and again.
 	event flow.Event
 	// shown is the progress that was last published.
@@ -99,7 +102,7 @@ func (s *Syncer) newRun(ctx context.Context, links Links) *run {
 	b.ctx, b.stop = context.WithCancel(clientv3.WithRequireLeader(ctx))
 	b.writing, b.stopWriting = context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(b.ctx, func() { time.AfterFunc(stopGrace, b.stopWriting) })
-	return &run{syncer: s, Links: links, background: b, settings: s.settings(links), replies: replies{}}
+	return &run{syncer: s, Links: links, background: b, settings: s.settings(links), replies: replies{}, errands: errands{}}
 }
 
 func (r *run) close() {
@@ -109,6 +112,7 @@ func (r *run) close() {
 	close(r.closed)
 	r.jobs.Wait()
 	r.replies.abandon(r.failure)
+	r.syncer.history.flush()
 }
 
 func (r *run) loop() error {

@@ -1,14 +1,13 @@
 package syncer
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
@@ -36,6 +35,15 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	if err != nil {
 		return start, err
 	}
+	eventSize, err := r.Upstream.EventSize(ctx)
+	if err != nil {
+		return start, err
+	}
+	if stored == nil && stock == nil && !r.copiesTables() {
+		if err := r.checkNeverBegan(ctx); err != nil {
+			return start, err
+		}
+	}
 	switch startTime := r.env.StartTime; {
 	case startTime != "" && (stored == nil || stored.Source.Started != startTime):
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.Upstream.AtClock(ctx, startTime) })
@@ -48,8 +56,9 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	case stored == nil:
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.metaLocation(ctx) })
 	case stored.Source.Server != server:
-		state, err = stored, r.followFailover(ctx, stored)
+		state, err = stored, r.followFailover(ctx, stored, eventSize)
 	default:
+		stored.Source.EventSize = eventSize
 		return flow.Start{State: stored}, nil
 	}
 	if err == nil && stored == nil {
@@ -58,9 +67,23 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	if err != nil {
 		return start, err
 	}
-	state.Source.Server, state.Source.Started = server, r.env.StartTime
+	state.Source.Server, state.Source.Started, state.Source.EventSize = server, r.env.StartTime, eventSize
 	start.State, start.Fresh = state, true
 	return start, nil
+}
+
+func (s *Syncer) beganKey() string {
+	return store.Key(store.BeganPrefix, s.tables.Task, s.tables.Source)
+}
+
+// checkNeverBegan keeps a source that has lost its checkpoint from applying its changes a second time.
+func (r starter) checkNeverBegan(ctx context.Context) error {
+	found, err := store.Read(ctx, r.env.Store.Client, clientv3.OpGet(r.beganKey()))
+	if err != nil || len(found[0]) == 0 {
+		return err
+	}
+	return dmerr.Binlog.New("the checkpoint of source %s is gone from %s, so it is unknown which changes the target has", r.tables.Source, schema.Quote(r.tables.MetaSchema)).
+		Fix("Run `dmctl resync`, which goes on from the present and mends the tables.")
 }
 
 func (r starter) metaLocation(ctx context.Context) (binlog.Location, error) {
@@ -191,38 +214,4 @@ func (r starter) takeOver(ctx context.Context) (*checkpoint.State, error) {
 	}
 	r.env.Logger.Info("taking over from a stock worker's checkpoint", zap.Stringer("from", start), zap.Stringer("repeatable-until", unsure))
 	return state, r.addLiveShards(ctx, state)
-}
-
-// followFailover finds the state's places, by GTID, on another server that now has the source's address.
-func (r starter) followFailover(ctx context.Context, state *checkpoint.State) error {
-	if !r.Upstream.GTID {
-		return dmerr.Binlog.New("%s is now another server than the one whose binlog positions the checkpoint holds", r.Upstream.Config.Addr()).
-			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or run `dmctl resync`, which goes on from the present.")
-	}
-	cursors, exact := []*checkpoint.Cursor{&state.Source.Head}, true
-	for _, shard := range state.Shards {
-		if shard.Cursor != nil {
-			cursors = append(cursors, shard.Cursor)
-		}
-		next := cmp.Or(shard.Cursor, &state.Source.Head).Next
-		exact = exact && !slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool { return !row.Before(next) })
-		shard.Applied, shard.StockEnd = nil, binlog.Point{}
-	}
-	era := state.Source.Head.From.Era + 1
-	for _, cursor := range cursors {
-		// Another server may cut a transaction's rows into other events.
-		exact = exact && cursor.Next.Event <= 1 && cursor.Next.Row == 0
-		from, err := r.Upstream.Locate(ctx, cursor.From.GTID())
-		if err != nil {
-			return fmt.Errorf("following the source to its new server: %w", err)
-		}
-		from.Era = era
-		*cursor = checkpoint.At(from)
-	}
-	if !exact && !r.env.Subtask.SafeMode {
-		return dmerr.Binlog.New("%s is now another server, and part of a transaction of the former one is applied, which cannot be told on this one", r.Upstream.Config.Addr()).
-			Fix("Point the source at the former server until the task has caught up; or stop the task and start it once with safe-mode: true, which repeats those rows harmlessly in tables with a key.")
-	}
-	state.Source.SafeUntil, state.Source.Repairs = binlog.Point{}, nil
-	return nil
 }

@@ -45,17 +45,18 @@ func (r *run) publish() {
 	r.syncer.counter.rows.Add(shown.Rows - r.shown.Rows)
 	r.syncer.counter.statements.Add(shown.Statements - r.shown.Statements)
 	r.shown = shown.Progress
+	r.tendErrands(&shown.Progress)
 	r.syncer.shown.Store(&shown)
 }
 
 // Status reports on the replication. upstream is nil while the source is not connected.
 func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTaskStatus {
-	shown := s.shown.Load()
+	shown, queued := s.withQueue(ctx)
 	rows, rate, recent := s.counter.read()
 	events := rows + s.counter.statements.Load()
 	sync := &pb.SyncStatus{
 		TotalEvents: events, TotalTps: rate, RecentTps: recent, TotalRows: rows, TotalRps: rate, RecentRps: recent,
-		BinlogType: "remote", SecondsBehindMaster: shown.lag(), Warnings: shown.warnings(),
+		BinlogType: "remote", SecondsBehindMaster: s.lag(shown), Warnings: shown.warnings(),
 	}
 	if shown.Applied.File != "" {
 		sync.SyncerBinlog, sync.SyncerBinlogGtid, sync.SyncerPosition = shown.Applied.String(), shown.Applied.GTID(), positionOf(shown.Applied)
@@ -78,6 +79,7 @@ func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTas
 		status.RetryingSince = shown.retryingSince.Format(time.RFC3339)
 	}
 	shown.showCopies(status)
+	status.Copies, sync.Synced = append(status.Copies, queued...), sync.Synced && len(queued) == 0
 	if shown.Frozen != nil {
 		status.Stage, status.Result = pb.Stage_Paused, unit.Failure(shown.Frozen)
 	}
@@ -86,13 +88,6 @@ func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTas
 
 func positionOf(at binlog.Location) *pb.BinlogPosition {
 	return &pb.BinlogPosition{File: at.File, Offset: at.Offset}
-}
-
-func (p *progress) lag() int64 {
-	if p.Oldest == 0 {
-		return 0
-	}
-	return max(0, time.Now().Unix()-int64(p.Oldest))
 }
 
 func (p *progress) warnings() []string {
@@ -107,6 +102,9 @@ func (p *progress) warnings() []string {
 	}
 	for _, slow := range p.Slow {
 		warnings = append(warnings, unit.Text(slow.Name.String()+" is behind the other tables: "+slow.Cause.Error()))
+	}
+	for _, shard := range p.Withheld {
+		warnings = append(warnings, "the target lacks rows of "+shard.String()+" that were skipped at a collision; once no two shards share their keys, `dmctl resync` brings them")
 	}
 	for _, warning := range p.Warnings {
 		warnings = append(warnings, unit.Text(warning))
@@ -131,7 +129,11 @@ func (s *Syncer) describe(stop flow.Stopped) *pb.HeldShard {
 			held.Commands = []string{s.resyncCommand(schema.Name{})}
 		}
 	}
-	if stop.Skippable {
+	if stop.Collision != nil {
+		// A skip works too, but loses the row.
+		held.WaitingFor = "the key to be free"
+		held.Commands = []string{s.resyncCommand(stop.Collision.Plan.Table().Target)}
+	} else if stop.Skippable {
 		held.Commands = append(held.Commands,
 			fmt.Sprintf("dmctl binlog skip %s -s %s -b %s", task, optimism.ShellWord(s.tables.Source), optimism.ShellWord(stop.Event)))
 		held.Warning = "binlog skip passes the change over for good: the target will lack it"

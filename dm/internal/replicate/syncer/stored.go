@@ -71,7 +71,8 @@ func (s *Syncer) claim(ctx context.Context, links Links) (*apply.Applier, *check
 	if err != nil || state == nil {
 		return applier, nil, err
 	}
-	for name, points := range marks {
+	state.GTIDs = marks.GTIDs
+	for name, points := range marks.Rows {
 		if state.Shards[name] == nil {
 			state.Shards[name] = &checkpoint.Shard{}
 		}

@@ -28,6 +28,8 @@ type Syncer struct {
 	tables  checkpoint.Tables
 	shown   atomic.Pointer[progress]
 	counter counter
+	history history
+	backlog backlog
 
 	// turn is held by the run that works on the stored state, and that run takes the commands.
 	turn     chan struct{}
@@ -40,6 +42,7 @@ func New(env unit.Env) *Syncer {
 		env: env, turn: make(chan struct{}, 1), commands: make(chan command),
 		tables: checkpoint.Tables{MetaSchema: env.Subtask.MetaSchema, Task: env.Subtask.Name, Source: env.Source.SourceID},
 	}
+	s.history.env = &s.env
 	s.shown.Store(&progress{})
 	s.counter.start, s.counter.sampled = time.Now(), time.Now()
 	if env.Metrics != nil {
@@ -69,6 +72,8 @@ func (s *Syncer) runOnce(ctx context.Context, links Links, lost *gap) error {
 	defer r.close()
 	err := r.open(lost)
 	if err == nil {
+		s.backlog.read.Store(true)
+		defer s.backlog.read.Store(false)
 		r.step(flow.Begin{})
 		r.aside(r.takeRequests, fatal)
 		err = r.loop()

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"github.com/shardmerge/dm/dm/internal/source/binlog/gtid"
 	"github.com/shardmerge/dm/dm/internal/source/binlog/image"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -11,6 +12,8 @@ type Event struct {
 	Point Point
 	// Txn is where the event's transaction starts. On a boundary it is the boundary before.
 	Txn Location
+	// GTID is that of a row event's or statement's transaction, if it has one.
+	GTID gtid.ID
 	// Start and End are the event's own offsets in Txn.File. The events of a compressed transaction
 	// all have those of their envelope.
 	Start, End uint64

@@ -35,3 +35,6 @@ func (p Point) Compare(q Point) int {
 
 // Before reports whether p comes before q.
 func (p Point) Before(q Point) bool { return p.Compare(q) < 0 }
+
+// Start returns the point at which p's transaction starts.
+func (p Point) Start() Point { return Point{Era: p.Era, File: p.File, Txn: p.Txn} }

@@ -71,7 +71,7 @@ func (r *reader) begin(h header, body []byte) error {
 
 // hold adds the current row event or statement to what the transaction will emit.
 func (r *reader) hold(h header, rows *Rows, query *Query) error {
-	e := Event{Point: r.point, Txn: r.at, Start: r.start, End: r.end, Time: h.time, Rows: rows, Query: query}
+	e := Event{Point: r.point, Txn: r.at, GTID: r.txn.id, Start: r.start, End: r.end, Time: h.time, Rows: rows, Query: query}
 	e.Point.Event = r.txn.events
 	r.txn.held = append(r.txn.held, e)
 	switch r.txn.heldBytes += e.size(); {

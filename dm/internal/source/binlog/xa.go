@@ -120,7 +120,7 @@ func (r *reader) prepare(h header, body []byte) error {
 func (r *reader) emitPrepared(h header, p *prepared) error {
 	emit := func(e Event) error {
 		number := e.Point.Event
-		e.Point, e.Txn, e.Start, e.End, e.Time = r.point, r.at, r.start, r.end, h.time
+		e.Point, e.Txn, e.GTID, e.Start, e.End, e.Time = r.point, r.at, r.txn.id, r.start, r.end, h.time
 		e.Point.Event = number
 		return r.emit(e)
 	}

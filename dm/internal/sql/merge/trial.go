@@ -307,6 +307,20 @@ func (t *Trial) Adopt(table *schema.Table, earlier *Form) *Form {
 	return t.mend(earlier, schema.Alteration{After: table, Origin: origin})
 }
 
+// Recall is Adopt for a shard whose values have been going to other columns than their namesakes, as
+// Form.Columns gave them.
+func (t *Trial) Recall(table *schema.Table, columns map[string]string) *Form {
+	origin := make([]int, len(table.Columns))
+	for i, column := range table.Columns {
+		name, moved := columns[strings.ToLower(column.Name)]
+		if !moved {
+			name = column.Name
+		}
+		origin[i] = t.target.Table.Column(name)
+	}
+	return t.mend(t.Enter(t.target.Table).Form, schema.Alteration{After: table, Origin: origin})
+}
+
 // Retrace is Adopt for the table that a step with the given origins has turned into the later form.
 func (t *Trial) Retrace(table *schema.Table, later *Form, origins []int) *Form {
 	back := make([]int, len(table.Columns))

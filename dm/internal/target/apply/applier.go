@@ -14,6 +14,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/gtid"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
@@ -38,6 +39,8 @@ type Options struct {
 type Change struct {
 	Plan *Plan
 	At   binlog.Point
+	// GTID is that of its transaction, if it has one.
+	GTID gtid.ID
 	row.Change
 	// Safe says that the change may have been applied already, with no mark to show it.
 	Safe bool
@@ -57,6 +60,14 @@ type Failure struct {
 	Err     error
 }
 
+// Marks is what has been applied since the last Commit.
+type Marks struct {
+	// Rows holds the points by shard, sorted.
+	Rows map[schema.Name][]binlog.Point
+	// GTIDs names their transactions, by the points at which those start.
+	GTIDs map[binlog.Point]gtid.ID
+}
+
 // Applier is the one writer of a source's rows. Its methods must not be called concurrently.
 // Once Apply or Commit has failed, only a new Open tells what the target holds, so both keep failing.
 type Applier struct {
@@ -71,8 +82,8 @@ type Applier struct {
 }
 
 // Open claims the source's marks, which fences off every earlier claimant along with its commits in
-// flight. It returns the points applied since the last Commit, sorted, by shard.
-func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Applier, map[schema.Name][]binlog.Point, error) {
+// flight.
+func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Applier, Marks, error) {
 	a := &Applier{db: db, batch: max(o.Batch, 1), patience: o.Patience, zone: o.Zone, logger: o.Logger}
 	if a.logger == nil {
 		a.logger = zap.NewNop()
@@ -80,17 +91,17 @@ func Open(ctx context.Context, db *dbconn.TargetDB, o Options) (*Applier, map[sc
 	a.marks = newMarksTable(db, o.MetaSchema, o.Task, o.Source)
 	writers := max(o.Writers, 1)
 	if err := a.marks.claim(ctx, writers, o.Owner); err != nil {
-		return nil, nil, a.marks.explain(err)
+		return nil, Marks{}, a.marks.explain(err)
 	}
 	slots, points, err := a.marks.load(ctx)
 	if err != nil {
-		return nil, nil, a.marks.explain(err)
+		return nil, Marks{}, a.marks.explain(err)
 	}
 	for _, s := range slots[writers:] {
 		slots[0].bytes += s.bytes
 	}
 	a.slots = slots[:writers]
-	return a, points, nil
+	return a, sortMarks(points), nil
 }
 
 // Apply writes one round of changes, which are in binlog order within each shard. It returns the

@@ -6,12 +6,16 @@ import (
 	"slices"
 
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/gtid"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // A blob of marks is a run of groups, so blobs can be joined. A group is a shard's database and
 // table, each after its length, then a count and that many points. A point is a byte with a bit for
 // each of its five fields that differs from the point before, then those differences as varints.
+//
+// A group with no database names the GTIDs of those points' transactions. Its table is their origin,
+// and each point has a transaction's number in place of event and row.
 
 type fields [5]uint64
 
@@ -33,30 +37,58 @@ func encodeMarks(items []*item) []byte {
 		return cmp.Or(cmp.Compare(x.Schema, y.Schema), cmp.Compare(x.Table, y.Table), cmp.Compare(a.index, b.index))
 	})
 	var blob []byte
-	for len(items) > 0 {
-		shard, count := items[0].Plan.table.Shard, 1
-		for count < len(items) && items[count].Plan.table.Shard == shard {
-			count++
+	var points []binlog.Point
+	transactions := map[string][]binlog.Point{}
+	for i, it := range items {
+		shard := it.Plan.table.Shard
+		if points = append(points, it.At); i+1 == len(items) || items[i+1].Plan.table.Shard != shard {
+			blob, points = appendGroup(blob, shard, points), points[:0]
 		}
-		for _, name := range []string{shard.Schema, shard.Table} {
-			blob = append(binary.AppendUvarint(blob, uint64(len(name))), name...)
+		if id := it.GTID; id.Origin != "" && (i == 0 || items[i-1].GTID != id) {
+			start := it.At
+			start.Event, start.Row = uint32(id.Number>>32), uint32(id.Number)
+			transactions[id.Origin] = append(transactions[id.Origin], start)
 		}
-		blob = binary.AppendUvarint(blob, uint64(count))
-		var last fields
-		for _, it := range items[:count] {
-			mask, next := len(blob), fieldsOf(it.At)
-			blob = append(blob, 0)
-			for i := range next {
-				if next[i] != last[i] {
-					blob[mask] |= 1 << i
-					blob = binary.AppendVarint(blob, int64(next[i]-last[i]))
-				}
-			}
-			last = next
-		}
-		items = items[count:]
+	}
+	for origin, starts := range transactions {
+		blob = appendGroup(blob, schema.Name{Table: origin}, starts)
 	}
 	return blob
+}
+
+func appendGroup(blob []byte, shard schema.Name, points []binlog.Point) []byte {
+	for _, name := range []string{shard.Schema, shard.Table} {
+		blob = append(binary.AppendUvarint(blob, uint64(len(name))), name...)
+	}
+	blob = binary.AppendUvarint(blob, uint64(len(points)))
+	var last fields
+	for _, point := range points {
+		mask, next := len(blob), fieldsOf(point)
+		blob = append(blob, 0)
+		for i := range next {
+			if next[i] != last[i] {
+				blob[mask] |= 1 << i
+				blob = binary.AppendVarint(blob, int64(next[i]-last[i]))
+			}
+		}
+		last = next
+	}
+	return blob
+}
+
+// sortMarks tells the groups of transactions from those of shards.
+func sortMarks(groups map[schema.Name][]binlog.Point) Marks {
+	marks := Marks{Rows: groups, GTIDs: map[binlog.Point]gtid.ID{}}
+	for name, points := range groups {
+		if name.Schema != "" {
+			continue
+		}
+		for _, p := range points {
+			marks.GTIDs[p.Start()] = gtid.ID{Origin: name.Table, Number: uint64(p.Event)<<32 | uint64(p.Row)}
+		}
+		delete(groups, name)
+	}
+	return marks
 }
 
 // decodeMarks adds a blob's points to those of their shards, and reports whether it was well formed.

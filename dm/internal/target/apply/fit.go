@@ -159,9 +159,10 @@ func (it *item) refused(cause error) error {
 		remedy = "Raise max_allowed_packet on the target, and max-allowed-packet in the task's target-database"
 	case fence.HasCode(cause, errEntryTooLarge, errTxnTooLarge):
 		remedy = "Raise txn-entry-size-limit and txn-total-size-limit in TiDB's configuration"
-	case fence.HasCode(cause, mysql.ErrDupEntry):
-		problem = "has a key that another row holds in"
-		remedy = "Shards must not share a unique value. Delete or change the other row on the target, or drop or widen that index there"
+	case Collides(cause):
+		return dmerr.RowDoesNotFit.Wrap(cause, "%s has a key that another row holds in target %s", subject, t.Target).
+			Fix("If the row is moving between shards, this ends by itself when its old shard deletes it. If no shard has the other row any more, " +
+				"`dmctl resync` replaces it. Two different rows need another key upstream, or a wider index on the target.")
 	default:
 		m, remedy = it.Plan.blame(cause, remedy)
 	}

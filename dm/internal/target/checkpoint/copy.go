@@ -18,6 +18,8 @@ const (
 	Mending   CopyReason = "diverged"
 	// Lacking is for a shard whose rows the copy of another has found missing from their target.
 	Lacking CopyReason = "rows missing"
+	// Collided is for a shard that is blocked at a row which it has given up since.
+	Collided CopyReason = "collision"
 )
 
 // Copy is the work of making the target hold a shard's rows, from its start until the binlog alone
@@ -59,6 +61,8 @@ type Copy struct {
 type CopyProgress struct {
 	// Compare says that the target is compared with its shards, and not just filled.
 	Compare bool `json:"compare,omitempty"`
+	// Contested says that another shard has had some of its keys, and may have changes of them on their way.
+	Contested bool `json:"contested,omitempty"`
 	// After is the last key that is done: the shard's own or, with Compare, the comparison's.
 	After [][]byte `json:"after,omitempty"`
 	Done  bool     `json:"done,omitempty"`

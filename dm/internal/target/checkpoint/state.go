@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/gtid"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
@@ -31,6 +32,12 @@ type Source struct {
 	// Copied is set if the task began with a copy that noted Strays from the start.
 	Copied bool   `json:"copied,omitempty"`
 	Strays Strays `json:"strays,omitempty"`
+	// Retiring holds, by target, where a shard last left rows there that Retired does not list yet.
+	Retiring []Retirement `json:"retiring,omitempty"`
+	// EventSize is the server's setting for where it cuts a statement's rows into events.
+	EventSize string `json:"event-size,omitempty"`
+	// Forgone is a GTID set that a promoted server has been found not to cover.
+	Forgone string `json:"forgone,omitempty"`
 	// Repairs holds the operator's changes to binlog statements, by position.
 	Repairs map[string]Repair `json:"repairs,omitempty"`
 }
@@ -48,6 +55,8 @@ type Cursor struct {
 	From binlog.Location `json:"from"`
 	// Next is the first point that has not been dealt with.
 	Next binlog.Point `json:"next"`
+	// Within is the transaction's GTID, if it has one and Next lies inside it.
+	Within gtid.ID `json:"within,omitzero"`
 }
 
 // At returns the cursor that stands at a boundary.
@@ -88,8 +97,18 @@ type Shard struct {
 	Vacated *Vacancy `json:"vacated,omitempty"`
 	// Shared is set once the table has left rows in a target that another table writes to without a lock.
 	Shared bool `json:"shared,omitempty"`
+	// Withheld lists the shard's rows that an operator has kept from the target, where others hold their keys.
+	Withheld []Withheld `json:"withheld,omitempty"`
 	// Leftover is set if the target was kept at a DROP that may or may not have been of this table.
 	Leftover bool `json:"leftover,omitempty"`
+}
+
+// Withheld is a row that the target lacks.
+type Withheld struct {
+	// Key is as apply.Plan.KeyOf gives it.
+	Key string `json:"key"`
+	// Until is the change that has ended the row, if one has been read. Reading may yet go back before it.
+	Until binlog.Point `json:"-"`
 }
 
 // Divergence is why, and from where on, a target may differ from a shard.
@@ -125,6 +144,8 @@ type Stop struct {
 	// Position is the event there, as file:offset. OneRow is set if a single row of it is the cause.
 	Position string `json:"position"`
 	OneRow   bool   `json:"one-row,omitempty"`
+	// Collides is the key of that row, as in Withheld, if another holds it.
+	Collides string `json:"collides,omitempty"`
 	// Logged is when the source ran the event there, in Unix seconds, or 0.
 	Logged uint32 `json:"logged,omitempty"`
 }
@@ -151,4 +172,6 @@ type Repair struct {
 type State struct {
 	Source Source
 	Shards map[schema.Name]*Shard
+	// GTIDs names the transactions that have been applied since the checkpoint, by their starts.
+	GTIDs map[binlog.Point]gtid.ID
 }

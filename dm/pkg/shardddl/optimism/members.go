@@ -41,6 +41,8 @@ type Entry struct {
 	Passed string
 	// Dropped names target columns that the shard is known to have dropped.
 	Dropped []string
+	// Columns is what Lock.Columns last said of the shard. A lock that does not know the shard keeps to it.
+	Columns map[string]string
 }
 
 // Enrol makes the entries the source's shards. A shard that the lock knows keeps its state, held or
@@ -67,6 +69,11 @@ func (l *Lock) Enrol(source string, entries map[schema.Name]Entry) {
 		}
 		switch twin := newcomers[entry.Table]; {
 		case member != nil && member.At != entry.Passed && member.Before == hashes[entry.Table]:
+		case member == nil && len(entry.Columns) > 0:
+			trial := merge.NewTrial(l.head.Target, nil)
+			form := trial.Recall(entry.Table, entry.Columns)
+			l.setTarget(trial.Target())
+			l.place(shard, Member{}, Group{Form: form})
 		case member == nil && twin != nil && entry.Dropped == nil:
 			l.move(shard, Member{}, twin)
 		case member == nil && entry.Dropped == nil:

@@ -15,8 +15,8 @@ import (
 // ID names one transaction. The zero ID stands for an anonymous one.
 type ID struct {
 	// Origin is "uuid" or "uuid:tag" in MySQL, and "domain-server" in MariaDB.
-	Origin string
-	Number uint64
+	Origin string `json:"origin"`
+	Number uint64 `json:"number"`
 }
 
 const uuidLength = 36
@@ -110,6 +110,13 @@ func (s *Set) add(origin string, next span) {
 		}
 	}
 	s.spans[origin] = merged
+}
+
+// Add adds a transaction, unless the set has it.
+func (s *Set) Add(id ID) {
+	if id.Origin != "" && !s.Has(id) {
+		s.add(id.Origin, span{id.Number, id.Number})
+	}
 }
 
 // Merge adds the transactions of other. In a MariaDB domain that both name, other's is the last.

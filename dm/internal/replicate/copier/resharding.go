@@ -1,0 +1,89 @@
+package copier
+
+import (
+	"context"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/dm/internal/db/compare"
+	"github.com/shardmerge/dm/dm/internal/sql/row"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
+)
+
+// reading lines a target up with its live shards, for work that takes no snapshot and writes no row.
+// The order's own shards are not to be read. The comparison is nil if the target or all other shards are gone.
+func (c *Copier) reading(ctx context.Context, order Order) (*Job, error) {
+	j := &Job{Copier: c, order: order}
+	j.neighbours = &neighbours{Copier: c, order: &j.order}
+	if err := j.readTarget(ctx); err != nil || j.actual == nil {
+		return j, err
+	}
+	for _, s := range order.Shards {
+		j.members = append(j.members, j.newMember(s, s.Table))
+	}
+	others, err := j.neighbours.otherShards(ctx, false)
+	if err != nil || len(others) == 0 {
+		return j, err
+	}
+	return j, j.lineUpWith(others)
+}
+
+// Robbed returns the sources whose shards have the keys of some rows of another, while the target lacks
+// what they hold there. If that cannot be found out, it returns all sources.
+func (c *Copier) Robbed(ctx context.Context, target schema.Name, from Shard, rows []row.Row) ([]string, error) {
+	sources, err := c.robbed(ctx, Order{Target: target, Shards: []Shard{from}}, rows)
+	if err == nil || ctx.Err() != nil {
+		return sources, err
+	}
+	c.Logger.Warn("cannot tell whether deleted rows had moved to another shard", zap.Stringer("shard", from.Name), zap.Error(err))
+	peers, err := c.Peers(ctx)
+	sources = []string{c.Subtask.SourceID}
+	for _, peer := range peers {
+		sources = append(sources, peer.Source.SourceID)
+	}
+	return sources, err
+}
+
+func (c *Copier) robbed(ctx context.Context, order Order, rows []row.Row) (sources []string, err error) {
+	j, err := c.reading(ctx, order)
+	defer j.Close()
+	if err != nil || j.comparison == nil || !j.comparison.Keyed() {
+		return nil, err
+	}
+	groups, _, err := j.comparison.GroupsOf(j.members[0].table, rows)
+	if err != nil {
+		return nil, err
+	}
+	groups, err = j.comparison.Lookup(ctx, append(slices.Clone(j.neighbours.others), j.comparison.Target), groups)
+	for _, g := range groups {
+		missing, _ := g.Unmatched()
+		for _, v := range missing {
+			sources = append(sources, v.Table.Source)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(sources))), err
+}
+
+// Retire puts on record the rows of a target that no live shard has.
+func (c *Copier) Retire(ctx context.Context, target schema.Name) error {
+	j, err := c.reading(ctx, Order{Target: target})
+	defer j.Close()
+	if err != nil || j.comparison == nil {
+		return err
+	}
+	record := checkpoint.Retired{MetaSchema: c.Subtask.MetaSchema, Task: c.Subtask.Name, Target: target}
+	for scanner := j.comparison.Scan(nil); ; {
+		done, err := scanner.Next(ctx, func(suspects compare.Groups) error {
+			groups, err := j.comparison.Lookup(ctx, j.comparison.Tables(), suspects)
+			if err != nil {
+				return err
+			}
+			return record.Add(ctx, c.Target, j.comparison.Surplus(groups))
+		})
+		if err != nil || done.UpTo == nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package apply
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/db/fence"
+	"github.com/shardmerge/dm/dm/internal/sql/row"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/sql/sqltext"
+)
+
+// Collides reports whether a change was refused because another row of the target holds one of its keys.
+func Collides(refusal error) bool { return fence.HasCode(refusal, mysql.ErrDupEntry) }
+
+// keyed returns the columns that find a row or that the target keeps unique, in the shard's order.
+func (p *Plan) keyed() []*column {
+	columns := slices.Clone(p.find)
+	if p.table.Actual != nil {
+		for _, index := range p.table.Actual.Keys() {
+			for _, part := range index.Parts {
+				if c := p.byTarget(part.Column); c != nil {
+					columns = append(columns, c)
+				}
+			}
+		}
+	}
+	slices.SortFunc(columns, func(a, b *column) int { return a.position - b.position })
+	return slices.Compact(columns)
+}
+
+// KeyOf names the values by which a row can collide. The name is a stored format.
+func (p *Plan) KeyOf(r row.Row) string {
+	sum := sha256.New()
+	for _, c := range p.keyed() {
+		_, _ = fmt.Fprintf(sum, "%t %q,", r[c.position].Kind == row.Null, r[c.position].Text)
+	}
+	return fmt.Sprintf("%.16x", sum.Sum(nil))
+}
+
+// StillCollides tries a change on the target, and rolls it back.
+func StillCollides(ctx context.Context, db *dbconn.TargetDB, zone *time.Location, change Change) (bool, error) {
+	it := &item{Change: &change}
+	if err := it.fit(); err != nil {
+		return false, err
+	}
+	statements, err := render(schedule([]*item{it}), style{tidb: db.TiDB, zone: zone, trusting: true})
+	if err != nil {
+		return false, err
+	}
+	err = fence.Exec(ctx, db.DB, lockingBegin(db)+";"+strings.Join(statements, ";")+";ROLLBACK")
+	if err != nil && (Collides(err) || dbconn.Transient(err)) {
+		return true, nil
+	}
+	return false, err
+}
+
+// StillUpstream reports whether the shard, defined as table, has the row that a change leaves, with the same keys.
+func StillUpstream(ctx context.Context, upstream dbconn.Querier, table *schema.Table, change Change) (bool, error) {
+	query := []byte("SELECT 1 FROM " + change.Plan.table.Shard.String() + " WHERE TRUE")
+	for _, c := range change.Plan.keyed() {
+		// The others hold what a route extracts.
+		if table.Column(c.source.Name) < 0 {
+			continue
+		}
+		var err error
+		if query, err = sqltext.Append(append(query, " AND "+schema.Quote(c.source.Name)+"<=>"...), change.After[c.position], c.source, false); err != nil {
+			return false, err
+		}
+	}
+	found, err := dbconn.Column[int](ctx, upstream, string(query)+" LIMIT 1")
+	return len(found) > 0, err
+}
