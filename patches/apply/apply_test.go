@@ -284,6 +284,43 @@ func TestGitDiffIsTheWholePatch(t *testing.T) {
 	require.Equal(t, auditedShop, readTree(t, other))
 }
 
+func TestGitDiffHasTheFilesOfAnInterruptedRun(t *testing.T) {
+	for name, left := range map[string]tree{"some written": {auditFile: audit}, "all written": auditedShop} {
+		t.Run(name, func(t *testing.T) {
+			root := shop.repository(t)
+			for name, text := range left {
+				require.NoError(t, os.WriteFile(filepath.Join(root, name), []byte(text), 0o644))
+			}
+			require.NoError(t, run(auditPatch, root, io.Discard))
+			require.Equal(t, auditFile+"\n"+shopFile+"\n", git(t, root, "diff", "--name-only"))
+		})
+	}
+}
+
+func TestLeavesUncommittedWorkAlone(t *testing.T) {
+	root := shop.repository(t)
+	draft := shop.edit(shopFile, "type Shop", "// A draft.\ntype Shop")
+	require.NoError(t, os.WriteFile(filepath.Join(root, shopFile), []byte(draft[shopFile]), 0o644))
+	require.NoError(t, run(auditPatch, root, io.Discard))
+	require.Equal(t, auditedShop.edit(shopFile, "type Shop", "// A draft.\ntype Shop"), readTree(t, root))
+	require.Equal(t, shop[shopFile], git(t, root, "show", ":"+shopFile))
+
+	git(t, root, "add", ".")
+	require.NoError(t, run(auditPatch, root, io.Discard))
+	require.Empty(t, git(t, root, "diff"), "a second run unstaged something")
+}
+
+func TestRefusesWhatIsReadOnly(t *testing.T) {
+	for name, mode := range map[string]fs.FileMode{shopFile: 0o444, "shop": 0o555} {
+		root := shop.checkOut(t)
+		require.NoError(t, os.Chmod(filepath.Join(root, name), mode))
+		err := run(auditPatch, root, io.Discard)
+		require.NoError(t, os.Chmod(filepath.Join(root, name), mode|0o200))
+		require.ErrorContains(t, err, "nothing was changed: read-only: "+name+";")
+		require.Equal(t, shop, readTree(t, root))
+	}
+}
+
 func TestFailureOfGitIsTakenBack(t *testing.T) {
 	root := shop.repository(t)
 	require.NoError(t, os.WriteFile(filepath.Join(root, ".git", "index.lock"), nil, 0o644))
@@ -297,7 +334,7 @@ func TestFailedWriteIsTakenBack(t *testing.T) {
 	root := shop.checkOut(t)
 	changes, err := auditPatch.plan(root)
 	require.NoError(t, err)
-	err = write(root, append(changes, change{path: "missing/last.go", after: []byte("package last\n")}))
+	err = write(root, append(changes, change{path: "missing/last.go", after: []byte("package last\n")}), nil)
 	require.ErrorContains(t, err, "nothing was changed")
 	require.ErrorIs(t, err, fs.ErrNotExist)
 	require.Equal(t, shop, readTree(t, root))

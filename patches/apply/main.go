@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 )
 
 func main() {
 	if len(os.Args) != 2 || strings.HasPrefix(os.Args[1], "-") {
-		fmt.Fprintln(os.Stderr, "Adds the optimistic unlock to tiflow's dm-master. The one argument is the root of a tiflow checkout.")
+		fmt.Fprintln(os.Stderr, "Adds the optimistic unlock to tiflow's dm-master.\nusage:", filepath.Base(os.Args[0]), "<root of a tiflow checkout>")
 		os.Exit(2)
 	}
 	if err := run(unlockPatch(), os.Args[1], os.Stdout); err != nil {
@@ -26,12 +27,15 @@ func run(p patch, root string, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("the patch does not fit %s, so nothing was changed:\n%w", root, err)
 	}
+	newFiles, err := p.newFiles()
+	if err != nil {
+		return err
+	}
+	if err := write(root, changes, newFiles); err != nil {
+		return err
+	}
 	if len(changes) == 0 {
 		fmt.Fprintln(out, root, "has the patch already")
-		return nil
-	}
-	if err := write(root, changes); err != nil {
-		return err
 	}
 	for _, c := range changes {
 		verb := "changed"

@@ -100,37 +100,47 @@ func (p patch) planInsertions(checkout fs.FS) ([]change, error) {
 	return changes, errors.Join(misfits...)
 }
 
+// newFiles lists the files that the patch adds, by their paths in the module.
+func (p patch) newFiles() (names []string, err error) {
+	err = fs.WalkDir(p.files, p.dir, func(source string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, strings.TrimPrefix(source, p.dir+"/"))
+		}
+		return err
+	})
+	return names, err
+}
+
 func (p patch) planFiles(checkout fs.FS) ([]change, error) {
 	imports, err := p.movedImports(checkout)
 	if err != nil {
 		return nil, err
 	}
+	names, err := p.newFiles()
+	if err != nil {
+		return nil, err
+	}
 	var changes []change
 	var misfits []error
-	err = fs.WalkDir(p.files, p.dir, func(source string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		text, err := fs.ReadFile(p.files, source)
+	for _, name := range names {
+		text, err := fs.ReadFile(p.files, path.Join(p.dir, name))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		// Formatting sorts a replaced import into its place.
 		if text, err = format.Source([]byte(imports.Replace(string(text)))); err != nil {
-			return fmt.Errorf("%s: %w", source, err)
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		name := strings.TrimPrefix(source, p.dir+"/")
 		switch existing, err := fs.ReadFile(checkout, name); {
 		case errors.Is(err, fs.ErrNotExist):
 			changes = append(changes, change{path: name, after: text})
 		case err != nil:
-			return err
+			misfits = append(misfits, err)
 		case !bytes.Equal(bytes.ReplaceAll(existing, []byte("\r\n"), []byte("\n")), text):
 			misfits = append(misfits, fmt.Errorf("%s: exists with other content; if another version of the patch added it, take that one out first", name))
 		}
-		return nil
-	})
-	return changes, errors.Join(append(misfits, err)...)
+	}
+	return changes, errors.Join(misfits...)
 }
 
 // movedImports turns the moved import paths into those of the checkout, which end in the same name.

@@ -4,6 +4,7 @@ import (
 	"go/format"
 	"io/fs"
 	"os"
+	"path"
 	"strings"
 	"testing"
 
@@ -14,24 +15,21 @@ import (
 func TestNewFilesAreFormattedLicensedAndInTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../README.md")
 	require.NoError(t, err)
-	p, seen := unlockPatch(), 0
-	require.NoError(t, fs.WalkDir(p.files, p.dir, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		seen++
-		text, err := fs.ReadFile(p.files, name)
+	p := unlockPatch()
+	names, err := p.newFiles()
+	require.NoError(t, err)
+	require.NotEmpty(t, names)
+	for _, name := range names {
+		text, err := fs.ReadFile(p.files, path.Join(p.dir, name))
 		require.NoError(t, err)
 		formatted, err := format.Source(text)
 		require.NoError(t, err, name)
 		require.Equal(t, string(formatted), string(text), "run gofmt on %s", name)
 		require.Regexp(t, `^// Copyright 20\d\d PingCAP, Inc\.\n//\n// Licensed under the Apache License`, string(text), name)
 		if !strings.HasSuffix(name, "_test.go") {
-			require.Contains(t, string(manual), "`"+strings.TrimPrefix(name, p.dir+"/")+"`")
+			require.Contains(t, string(manual), "`"+name+"`")
 		}
-		return nil
-	}))
-	require.NotZero(t, seen)
+	}
 }
 
 func TestInsertionsAreFormatted(t *testing.T) {
