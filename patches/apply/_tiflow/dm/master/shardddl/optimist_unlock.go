@@ -75,6 +75,7 @@ func (o *Optimist) unlockShard(lock *optimism.Lock, id string, action pb.UnlockD
 
 // ForceRemoveLock rules on every held shard and removes the lock. An exec runs the
 // DDL of the held shards that req names, or of all if it names none; the rest are skipped.
+// A shard that has a ruling keeps it.
 func (o *Optimist) ForceRemoveLock(req *pb.UnlockDDLLockRequest) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -89,7 +90,20 @@ func (o *Optimist) ForceRemoveLock(req *pb.UnlockDDLLockRequest) error {
 	if err != nil {
 		return err
 	}
-	held := slices.DeleteFunc(shards, func(s optimism.Shard) bool { return !s.Held() || rs.Find(s) != nil })
+	held := make([]optimism.Shard, 0, len(shards))
+	repeated := false // whether req asks for an exec that has been ruled already
+	for _, s := range shards {
+		if r := rs.Find(s); r != nil {
+			r.Force = true // its replay would bring the lock back
+			repeated = repeated || (r.Exec && names(req, s))
+		} else if s.Held() {
+			held = append(held, s)
+		}
+	}
+	if req.Op == pb.UnlockDDLLockOp_ExecLock && len(held) == 0 && !repeated {
+		return terror.ErrMasterLockIsResolving.Generatef(
+			"lock %s has no held DDL to run; use --action skip to remove it, or leave out --force-remove to change a ruling", lock.ID)
+	}
 	winner, err := chooseDDLs(req, held)
 	if err != nil {
 		return err
@@ -105,6 +119,12 @@ func (o *Optimist) ForceRemoveLock(req *pb.UnlockDDLLockRequest) error {
 	return err
 }
 
+// names reports whether the -s, -d and -t of req, as far as they are given, fit the shard.
+func names(req *pb.UnlockDDLLockRequest, s optimism.Shard) bool {
+	return (len(req.Sources) == 0 || slices.Contains(req.Sources, s.Info.Source)) &&
+		(req.Database == "" || req.Database == s.Info.UpSchema) && (req.Table == "" || req.Table == s.Info.UpTable)
+}
+
 // chooseDDLs returns the DDLs of the held shards that req names. For an exec they must agree.
 func chooseDDLs(req *pb.UnlockDDLLockRequest, held []optimism.Shard) ([]string, error) {
 	var (
@@ -114,8 +134,7 @@ func chooseDDLs(req *pb.UnlockDDLLockRequest, held []optimism.Shard) ([]string, 
 	)
 	for _, s := range held {
 		choices = append(choices, s.ID())
-		if (len(req.Sources) == 0 || slices.Contains(req.Sources, s.Info.Source)) &&
-			(req.Database == "" || req.Database == s.Info.UpSchema) && (req.Table == "" || req.Table == s.Info.UpTable) {
+		if names(req, s) {
 			differ = differ || (chosen != nil && !slices.Equal(chosen, s.Info.DDLs))
 			chosen = s.Info.DDLs
 		}

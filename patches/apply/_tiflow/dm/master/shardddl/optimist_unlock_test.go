@@ -361,6 +361,29 @@ func (t *testOptimistSuite) TestForceRemoveRunsNamedWinner() {
 	r.obey(db2, db2.DDLs...)
 }
 
+func (t *testOptimistSuite) TestForceRemoveRefusesExecThatWouldNotRun() {
+	r := t.rig()
+	db1, db2 := r.stick()
+	require.NoError(r, r.unlock("db1", rigSkip))
+	require.NoError(r, r.unlock("db2", rigExec))
+	for _, db := range []string{"db1", "db9"} {
+		r.refused(r.o.ForceRemoveLock(&pb.UnlockDDLLockRequest{ID: rigLock, Op: rigExec, Database: db}), "no held DDL to run")
+	}
+	require.NoError(r, r.o.ForceRemoveLock(&pb.UnlockDDLLockRequest{ID: rigLock, Op: rigExec, Database: "db2"}))
+	r.obey(db1)
+	r.obey(db2, db2.DDLs...)
+}
+
+func (t *testOptimistSuite) TestForceRemoveOutlastsReplayOfEarlierRuling() {
+	r := t.rig()
+	db1 := r.alter("db1", "MODIFY COLUMN v TEXT", rigV+"; bin", "v TEXT COLLATE utf8mb4_unicode_ci; bin")
+	r.announce(db1, optimism.ConflictSkipWaitRedirect)
+	require.NoError(r, r.unlock("db1", rigExec))
+	require.NoError(r, r.o.ForceRemoveLock(&pb.UnlockDDLLockRequest{ID: rigLock, Op: rigSkip}))
+	r.obey(db1, db1.DDLs...)
+	require.Empty(r, r.o.Locks())
+}
+
 func (t *testOptimistSuite) TestForceRemoveWhenShardsStillDiffer() {
 	r := t.rig()
 	registry := prometheus.NewRegistry()
