@@ -54,6 +54,8 @@ unpack() {
 # unpack_mariadb puts the distribution's MariaDB in .tools/mariadb. Installed, it would displace MySQL.
 unpack_mariadb() {
 	command -v apt-get >/dev/null || return 1
+	# A fresh machine has no package lists, and would seem to need nothing.
+	apt-cache show mariadb-server-core >/dev/null 2>&1 || apt-get update >&2 || return 1
 	libraries=$(apt-cache depends mariadb-server-core | sed -n 's/^ *Depends: \(lib.*\)/\1/p')
 	# shellcheck disable=SC2086 # a list of words
 	dpkg --status $libraries >/dev/null 2>&1 || from_debian $libraries ||

@@ -130,7 +130,7 @@ func TestF1_KillInsideLargeTransaction(t *testing.T) {
 }
 
 func TestF1_TransactionLargerThanTheWorker(t *testing.T) {
-	const updates, rowBytes = 400, 512 << 10
+	const updates, rowBytes = 640, 512 << 10
 	r := newRig(t, setup{mysqlTarget: true})
 	wide := r.copied("wide", "(id INT PRIMARY KEY, n INT, pad MEDIUMBLOB)")
 	r.up.Spoil() // Its binlog gets large.

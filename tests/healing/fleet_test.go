@@ -116,6 +116,9 @@ func (f *fleet) copyOf(log *harness.Table) *harness.Table {
 // then read everything that came before it.
 func (f *fleet) othersFlow() {
 	f.t.Helper()
+	if f.task.Settings["strict-optimistic-shard-mode"] == true {
+		return // A hold pauses them too.
+	}
 	for _, log := range f.logs {
 		log.Insert(1)
 		f.AwaitEqual(f.copyOf(log), log)

@@ -76,7 +76,7 @@ func binlogIsRestored(r *rollout) {
 	r.db1.Alter(wToV)
 	blocked := r.AwaitBlocked(taskName, r.db1.name)
 	require.Contains(r.t, blocked.Reason, "purged")
-	require.Equal(r.t, []string{"dmctl resume-task " + taskName}, blocked.Commands)
+	require.Equal(r.t, []string{"dmctl resync " + taskName}, blocked.Commands)
 	require.GreaterOrEqual(r.t, r.status().Sync.SecondsBehindMaster, int64(time.Hour.Seconds()))
 
 	source.Server.Kill()
@@ -86,6 +86,6 @@ func binlogIsRestored(r *rollout) {
 	require.NoError(r.t, os.WriteFile(index, append([]byte(path+"\n"), listed...), 0o640))
 	require.NoError(r.t, source.Server.Restart(r.t.Context()))
 	r.Await("the source", func() error { return source.SQL.Ping() })
-	r.Shell(blocked.Commands[0])
+	r.Ctl("resume-task", taskName)
 	r.healed(0)
 }

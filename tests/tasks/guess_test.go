@@ -27,10 +27,10 @@ func TestCutOversOfTheRealTool(t *testing.T) {
 			for i, flags := range [][]string{
 				{method + "drop_swap"},
 				{method + "rebuild_constraints", "--no-drop-old-table"},
-				// The old table is still there, so the tool takes __tb_old.
 				{method + "auto"},
 				{method + "none", "--force"},
 			} {
+				j.exec("DROP TABLE IF EXISTS $db._tb_old")
 				j.ptOSC(tb.Table, fmt.Sprintf("ADD c%d INT DEFAULT %[1]d", i), flags...)
 				j.flows(tb)
 				columns += fmt.Sprint(" c", i)

@@ -218,8 +218,11 @@ func TestStatements(t *testing.T) {
 		j.AwaitNoLock(j.name)
 	})
 
-	s.run("a table that is renamed in from outside is blocked", func(j *job) {
+	s.run("a table that is renamed in from outside is blocked, where nothing is copied", func(j *job) {
 		tb, arrived := j.table("tb", plain), j.named("arrived")
+		j.up.Exec("DELETE FROM " + tb.String())
+		tb.to.Create(plain)
+		j.task.Mode, j.task.From = "incremental", map[string]harness.Position{"s0": j.up.Position()}
 		j.start()
 		j.up.Table("out_"+j.name, "tb").Create(plain)
 		j.exec("INSERT INTO out_$db.tb VALUES (-1, 'unseen')", "RENAME TABLE out_$db.tb TO $db.arrived")

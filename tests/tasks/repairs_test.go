@@ -4,6 +4,7 @@ package tasks_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,13 +12,8 @@ import (
 	"github.com/shardmerge/dm/tests/harness"
 )
 
-// unreadable returns a table option that the upstream takes and the worker's parser does not.
-func (j *job) unreadable() string {
-	if isMariaDB(j.up) {
-		return "PAGE_COMPRESSED = 0"
-	}
-	return "AUTOEXTEND_SIZE = 4M"
-}
+// unreadable is a clause that the upstream takes, with a longer expression than we read.
+var unreadable = "ADD CHECK (id <> -1" + strings.Repeat(" OR id <> -1", 600) + ")"
 
 func TestRepairs(t *testing.T) {
 	s := newSite(t, layout{})
@@ -25,11 +21,11 @@ func TestRepairs(t *testing.T) {
 	s.run("an unreadable DDL holds only its table, and is replaced", func(j *job) {
 		tb, other := j.table("tb", plain), j.table("other", plain)
 		j.start()
-		tb.Alter("ADD c INT, " + j.unreadable())
+		tb.Alter("ADD c INT, " + unreadable)
 		behind := tb.Insert(1)
 		blocked := j.awaitBlocked(tb.Table)
 		require.Contains(j, blocked.Reason, "binlog replace")
-		require.Contains(j, blocked.DDLs[0], j.unreadable())
+		require.Contains(j, blocked.DDLs[0], "ADD CHECK")
 		j.Workers[0].Restart()
 		j.flows(other)
 		require.False(j, tb.to.Has(behind))
@@ -40,14 +36,14 @@ func TestRepairs(t *testing.T) {
 		j.flows(tb)
 		require.Contains(j, j.indexes(tb.to), "i")
 
-		tb.Alter(j.unreadable())
+		tb.Alter(unreadable)
 		j.awaitBlocked(tb.Table)
 		j.Ctl("handle-error", j.name, "skip")
 		j.flows(tb, other)
 
 		// Scripts written for stock quote the statement once more.
 		for i, quote := range []string{`"`, "'"} {
-			tb.Alter(fmt.Sprintf("ADD q%d INT, %s", i, j.unreadable()))
+			tb.Alter(fmt.Sprintf("ADD q%d INT, %s", i, unreadable))
 			j.awaitBlocked(tb.Table)
 			j.Ctl("binlog", "replace", j.name, fmt.Sprintf("%sALTER TABLE %s ADD q%d INT;%[1]s", quote, tb.Table, i))
 			j.flows(tb)

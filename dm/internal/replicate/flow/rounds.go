@@ -86,7 +86,10 @@ func (r *rounds) land(in Landed) {
 	r.writing, r.markBytes, r.shards.applied = round{}, in.MarkBytes, r.shards.launched
 	var last *shard
 	for _, from := range done.origins {
-		from.shard.unapplied--
+		if from.shard.unapplied--; from.shard.slow != nil && from.shard.stateName() == Flowing {
+			from.shard.slow = nil
+			r.shards.changes++
+		}
 		if from.shard != last {
 			last = from.shard
 			r.written[last] = struct{}{}

@@ -118,7 +118,8 @@ func (t *shardSet) amend(s *shard) {
 func (t *shardSet) become(s *shard, next state) {
 	t.count(s, -1)
 	s.state = next
-	if s.stateName() != CatchingUp {
+	// A shard that has caught up is still slow until the rows that it read on the way have landed.
+	if now := s.stateName(); now != CatchingUp && (now != Flowing || s.unapplied == 0) {
 		s.slow = nil
 	}
 	t.count(s, 1)

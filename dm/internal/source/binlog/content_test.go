@@ -3,6 +3,7 @@
 package binlog
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -42,6 +43,10 @@ func TestContent(t *testing.T) {
 			want.UTF8MB4Collation = "utf8mb4_general_ci"
 		}
 		want.Charset, want.Time, want.MariaDB = "latin1", all[0].Time, u.mariaDB
+		var version string
+		require.NoError(t, u.DB.QueryRow("SELECT VERSION()").Scan(&version))
+		_, err := fmt.Sscanf(version, "%d.%d.%d", &want.Release[0], &want.Release[1], &want.Release[2])
+		require.NoError(t, err)
 		require.Equal(t, want, all[0])
 		require.Contains(t, all[1].SQL, `"à"`)
 		require.Contains(t, all[2].SQL, `"é€"`)

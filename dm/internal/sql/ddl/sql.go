@@ -151,8 +151,9 @@ func (s Statement) spellCollations(node ast.StmtNode, d schema.Defaults) {
 		case *ast.ColumnDef:
 			spelled := slices.ContainsFunc(n.Options, func(o *ast.ColumnOption) bool { return o.Tp == ast.ColumnOptionCollate })
 			if n.Tp != nil && !spelled && !mysql.HasBinaryFlag(n.Tp.GetFlag()) && n.Tp.GetCharset() != "" && n.Tp.GetCharset() != "binary" {
-				collate := &ast.ColumnOption{Tp: ast.ColumnOptionCollate, StrValue: d.Resolve(n.Tp.GetCharset(), "")}
-				n.Options = slices.Insert(n.Options, 0, collate)
+				if collation := d.Resolve(n.Tp.GetCharset(), ""); !schema.LeftImplied(collation) {
+					n.Options = slices.Insert(n.Options, 0, &ast.ColumnOption{Tp: ast.ColumnOptionCollate, StrValue: collation})
+				}
 			}
 		}
 		return n
@@ -170,5 +171,11 @@ func withCollation(options []*ast.TableOption, d schema.Defaults) []*ast.TableOp
 		default:
 		}
 	}
-	return append(options, &ast.TableOption{Tp: ast.TableOptionCollate, StrValue: d.Resolve(charset, "")})
+	switch collation := d.Resolve(charset, ""); {
+	case !schema.LeftImplied(collation):
+		return append(options, &ast.TableOption{Tp: ast.TableOptionCollate, StrValue: collation})
+	case charset == "":
+		return append(options, &ast.TableOption{Tp: ast.TableOptionCharset, StrValue: schema.Charset(collation)})
+	}
+	return options
 }

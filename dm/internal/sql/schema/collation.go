@@ -78,13 +78,18 @@ func charWidth(collation string) int {
 	return syntax.LookupCharset(Charset(collation)).Width
 }
 
-// CollationSQL returns the CHARACTER SET and COLLATE that ask for a collation. TiDB lacks the
+// LeftImplied reports whether a collation is asked for by its character set alone. TiDB lacks the
 // default collations of the older character sets, so those are left for the server to imply.
-func CollationSQL(collation string) string {
+func LeftImplied(collation string) bool {
 	charset := Charset(collation)
 	spelled := charset == "utf8mb4" || charset == "utf8" || charset == "gbk"
-	if !spelled && collation == syntax.LookupCharset(charset).Collation {
-		return "CHARACTER SET " + charset
+	return !spelled && collation == syntax.LookupCharset(charset).Collation
+}
+
+// CollationSQL returns the CHARACTER SET and COLLATE that ask for a collation.
+func CollationSQL(collation string) string {
+	if LeftImplied(collation) {
+		return "CHARACTER SET " + Charset(collation)
 	}
-	return "CHARACTER SET " + charset + " COLLATE " + collation
+	return "CHARACTER SET " + Charset(collation) + " COLLATE " + collation
 }
