@@ -42,6 +42,28 @@ groups:
           summary: "Task {{ $labels.task }} needs a binlog of source {{ $labels.source }} that is {{ $value | humanizeDuration }} old"
           action: "Keep the source from purging it, then: dmctl query-status {{ $labels.task }}"
 
+      - alert: DMHeldBinlogExpiring
+        expr: dm_worker_binlog_expiry_ratio > 0.5
+        labels: {severity: critical}
+        annotations:
+          summary: "A stopped shard of task {{ $labels.task }} needs a binlog that is {{ $value | humanizePercentage }} of the way to its expiry"
+          action: "Release the shard, or keep a copy: dmctl start-relay -s {{ $labels.source }}"
+
+      - alert: DMRelayFailing
+        expr: dm_worker_relay_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The relay log of source {{ $labels.source }} cannot be written"
+          action: "dmctl query-status -s {{ $labels.source }}"
+
+      - alert: DMWrongRows
+        expr: dm_worker_validator_wrong_rows > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} rows of task {{ $labels.task }} differ from source {{ $labels.source }}"
+          action: "dmctl validation show-error {{ $labels.task }}"
+
       - alert: DMSubtaskPaused
         expr: dm_worker_subtask_stage == 3
         for: 10m

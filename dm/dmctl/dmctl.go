@@ -14,5 +14,5 @@ import (
 func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	return ctl.Run(ctx, args, os.Stdout, os.Stderr)
+	return ctl.Run(ctx, args, os.Stdin, os.Stdout, os.Stderr)
 }

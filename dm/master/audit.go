@@ -39,11 +39,7 @@ type stockVersion struct {
 
 // unserved lists the keys of stock features that this master leaves alone.
 var unserved = []struct{ prefix, notice string }{
-	{store.RelayStagePrefix, "relay logs are not served: stock workers keep writing theirs, but start-relay, stop-relay and purge-relay are unavailable"},
-	{store.RelayWorkerPrefix, "relay workers are not served: a source may be bound to a worker that does not hold its relay log"},
-	{store.ValidatorStagePrefix, "validators are not served: stock workers keep running theirs, but the validation commands are unavailable"},
 	{store.PessimismPrefix, "pessimistic shard DDL of stock workers is under way, and is not served: finish it under a stock master"},
-	{store.TaskTemplatePrefix, "OpenAPI task templates are not served"},
 }
 
 // audit refuses data of a later format, and names what is stored but not served. It writes nothing.
@@ -107,12 +103,8 @@ func inspectConfigs(ctx context.Context, cli *clientv3.Client) ([]string, error)
 	}
 	var notices []string
 	for _, id := range cluster.Sources {
-		source, err := store.Source(ctx, cli, id)
-		if err != nil {
+		if _, err := store.Source(ctx, cli, id); err != nil {
 			return nil, err
-		}
-		if err := source.Unsupported(); err != nil {
-			notices = append(notices, "only a stock worker can serve "+dmerr.From(err).Message)
 		}
 	}
 	for _, subtask := range subtasks {

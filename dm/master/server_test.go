@@ -146,7 +146,7 @@ func TestStockDataIsKeptAndWhatIsNotServedIsNamed(t *testing.T) {
 	m.Put(t, clientv3.OpPut(store.SourceKey("s0"), "source-id = 's0'\nenable-relay = true\nlater-key = 7\n"),
 		clientv3.OpPut(store.Key(store.ValidatorStagePrefix, "s0", "load"), `{"expect":2}`),
 		clientv3.OpPut(store.ClusterVersionKey, `{"internal-no":4,"release-ver":"v8.1.0"}`))
-	m.PutSubtask(t, "s0", "load", "import-mode = 'physical'")
+	m.PutSubtask(t, "s0", "load", "mode = 'dump'")
 	m.PutSubtask(t, "s0", "merge", "shard-mode = 'pessimistic'")
 	before := m.Keys(t, "/dm-")
 	m.Stop(t)
@@ -160,7 +160,7 @@ func TestStockDataIsKeptAndWhatIsNotServedIsNamed(t *testing.T) {
 		}
 		early.WriteString(line.Message + "\n")
 	}
-	for _, feature := range []string{"relay", "validators", "physical", "pessimistic"} {
+	for _, feature := range []string{"task-mode dump", "pessimistic"} {
 		require.Contains(t, early.String(), feature)
 	}
 	after := m.Keys(t, "/dm-")

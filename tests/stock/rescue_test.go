@@ -29,7 +29,7 @@ func TestRescue(t *testing.T) {
 	master.Stop()
 	require.NoError(t, os.Remove(master.LogFile()))
 	replace(master, ours.master)
-	r.requireNamedBeforeLeading("relay", "validators", `task "legacy" on source "s0" has shard-mode pessimistic`)
+	r.requireNamedBeforeLeading(`task "legacy" on source "s0" has shard-mode pessimistic`)
 
 	r.says("shard-ddl-lock", orders.lock())
 	r.awaitHeld(orders.shards...)
@@ -55,7 +55,7 @@ func TestRescue(t *testing.T) {
 	require.Equal(t, initialCollation, orders.target.Collation())
 }
 
-// startLegacyFeatures turns on what our master does not serve: a relay log, and a pessimistic task with a validator.
+// startLegacyFeatures turns on what a rescue must not disturb: a relay log, and a pessimistic task with a validator.
 func (r *rig) startLegacyFeatures() (from, to *harness.Table) {
 	r.says("start-relay -s s0 w0")
 	from, to = r.mysql.Table("legacy", "tb").Create(definition), r.tidb.Table("legacy", "tb").Create(definition)

@@ -247,23 +247,14 @@ func TestTaskModes(t *testing.T) {
 			instance          keys
 			name, alternative string
 		}{
-			{keys{"loader": keys{"import-mode": "physical"}}, "physical", "Lightning"},
-			{keys{"validator-config-name": "check"}, "validators", "verify-task"},
-			{keys{"mydumper": keys{"where": "id > 1"}}, "where", "Dumpling"},
+			{keys{"mydumper": keys{"extra-args": "--ca ca.pem"}}, "--ca", "from.security"},
 			{keys{"column-mapping-rules": []string{"ids"}}, "column-mapping", "keys"},
 		} {
-			j.task.Instance, j.task.Settings = c.instance, nil
-			if c.name == "validators" {
-				j.task.Settings = keys{"validators": keys{"check": keys{"mode": "full"}}}
-			}
+			j.task.Instance = c.instance
 			refusal := j.refused("start-task", j.WriteFile("refused.yaml", j.task.YAML()))
 			require.Contains(j, refusal, c.name)
 			require.Contains(j, refusal, c.alternative)
 		}
-		relayed := harness.Source{ID: "relayed", DB: j.up, Settings: keys{"enable-relay": true}}
-		require.Contains(j, j.refused("operate-source", "create", j.WriteFile("relayed.yaml", relayed.YAML())), "enable-relay")
-		require.Contains(j, j.refused("start-relay", "-s", "s0"), "start-relay")
-		require.Contains(j, j.refused("validation", "start", j.name), "verify-task")
 		require.Empty(j, j.targetTables("to_$db"))
 	})
 }

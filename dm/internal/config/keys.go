@@ -36,8 +36,7 @@ var blocks = map[reflect.Type]string{
 const (
 	noDumpTool  = "it tunes stock DM's dump tool"
 	noPhysical  = "it tunes physical import"
-	noValidator = "it tunes the continuous validator"
-	noRelay     = "there is no relay log"
+	ownPace     = "the validator paces itself by how far behind the task is"
 	obsolete    = "stock DM has retired it too"
 	exactlyOnce = "progress commits with the rows, so none is applied twice"
 	ownBatching = "rows are batched by `batch` alone"
@@ -54,15 +53,8 @@ var inert = because(map[string][]string{
 		"loaders.sorting-dir-physical", "loaders.on-duplicate-physical", "loaders.disk-quota-physical", "loaders.checksum-physical",
 		"loaders.analyze", "loaders.range-concurrency", "loaders.compress-kv-pairs", "loaders.pd-addr",
 	},
-	noValidator: {
-		"validators.worker-count", "validators.validate-interval", "validators.check-interval", "validators.row-error-delay",
-		"validators.meta-flush-interval", "validators.batch-query-size", "validators.max-pending-row-size",
-		"validators.max-pending-row-count",
-	},
-	noRelay: {
-		"source.relay-dir", "source.relay-binlog-name", "source.relay-binlog-gtid",
-		"purge.interval", "purge.expires", "purge.remain-space",
-	},
+	ownPace: {"validators.worker-count", "validators.check-interval", "validators.meta-flush-interval"},
+	"a row is reported once the task is known to have passed its last change": {"validators.row-error-delay"},
 	obsolete: {
 		"task.enable-heartbeat", "task.heartbeat-update-interval", "task.heartbeat-report-interval", "syncers.meta-file",
 		"syncers.max-retry", "syncers.auto-fix-gtid", "syncers.disable-detect", "source.auto-fix-gtid", "source.meta-dir",
@@ -92,10 +84,7 @@ func because(keysByReason map[string][]string) map[string]string {
 
 type refusal struct{ feature, alternative string }
 
-const (
-	keepKeysApart = "Keep the shards' keys apart upstream, or create the target table without the key that collides."
-	useVerify     = "Set the mode to none, and compare the data with `dmctl verify-task`."
-)
+const keepKeysApart = "Keep the shards' keys apart upstream, or create the target table without the key that collides."
 
 // refusals holds the keys that may only have their default, and, as key=value, refused values.
 var refusals = map[string]refusal{
@@ -104,21 +93,9 @@ var refusals = map[string]refusal{
 	"task.column-mappings":     {"column mapping (column-mappings)", keepKeysApart},
 
 	"mysql-instances.column-mapping-rules": {"column mapping (column-mapping-rules)", keepKeysApart},
-
-	"filters.action=error": {"the filter action Error", "Use Ignore to keep such events from the target, or try a statement first with `dmctl shard-ddl-lock check`."},
-
-	"mydumpers.where":      {"a partial copy (the mydumper's where)", "Remove it to copy every row, or copy with Dumpling's --where and use task-mode incremental."},
-	"mydumpers.extra-args": {"passing arguments to a dump tool (the mydumper's extra-args)", "Remove it: choose tables with block-allow-list, and parallelism with threads."},
-
-	"loaders.import-mode=physical": {"physical import (import-mode physical)", "Use import-mode logical, or import with TiDB Lightning and use task-mode incremental."},
-	"validators.mode=fast":         {"the continuous validator (mode fast)", useVerify},
-	"validators.mode=full":         {"the continuous validator (mode full)", useVerify},
-
-	"source.enable":       {"a disabled source (enable: false)", "Set it to true, and hold its tasks with `dmctl pause-task -s`."},
-	"source.enable-relay": {"the relay log (enable-relay)", "Set it to false: workers read the upstream's binlog directly, so keep that long enough."},
 }
 
-var duplicateActions = []string{"replace", "error", "ignore"}
+var duplicateActions = []string{replace, "error", ignore}
 
 // choices holds the values of the keys that take one of a few, in any letter case.
 var choices = map[string][]string{
@@ -127,15 +104,15 @@ var choices = map[string][]string{
 	"task.collation_compatible":     {CollationLoose, CollationStrict},
 	"task.online-ddl-scheme":        {"gh-ost", "pt"},
 	"task.ignore-checking-items":    checkingItems,
-	"filters.action":                {string(Do), string(Ignore)},
+	"filters.action":                {string(Do), string(Ignore), string(Error)},
 	"filters.events":                slices.Concat(eventClasses, RowEvents, IncompatibleEvents, otherDDLEvents, silentEvents),
-	"loaders.import-mode":           {"logical", "sql", "loader"},
+	"loaders.import-mode":           {"logical", "sql", "loader", importPhysical},
 	"loaders.on-duplicate":          duplicateActions,
 	"loaders.on-duplicate-logical":  duplicateActions,
 	"loaders.on-duplicate-physical": {"none", "manual"},
 	"loaders.checksum-physical":     {"required", "optional", "off"},
 	"loaders.analyze":               {"required", "optional", "off"},
-	"validators.mode":               {"none"},
+	"validators.mode":               {ValidateNone, ValidateFast, ValidateFull},
 	"source.flavor":                 {FlavorMySQL, FlavorMariaDB},
 }
 
@@ -154,6 +131,11 @@ var ceilings = map[string]int64{
 	"loaders.pool-size":                  maxThreads,
 	"syncers.worker-count":               maxThreads,
 	"syncers.batch":                      1_000_000,
+	"validators.batch-query-size":        10_000,
+	"validators.max-pending-row-count":   math.MaxInt64,
+	"purge.interval":                     math.MaxInt32,
+	"purge.expires":                      1_000_000,
+	"purge.remain-space":                 math.MaxInt32,
 	"syncers.queue-size":                 math.MaxInt32,
 	"syncers.checkpoint-flush-interval":  math.MaxInt32,
 }

@@ -35,6 +35,8 @@ var costly = map[string]func(*usage, []string) error{
 	"extract-source.source-regexp": (*usage).tableRules,
 	"task.shadow-table-rules":      (*usage).tableRules, "task.trash-table-rules": (*usage).tableRules,
 
+	"mydumpers.where": (*usage).expressions, "mydumpers.extra-args": (*usage).arguments,
+
 	"expression-filter.insert-value-expr": (*usage).expressions, "expression-filter.delete-value-expr": (*usage).expressions,
 	"expression-filter.update-old-value-expr": (*usage).expressions, "expression-filter.update-new-value-expr": (*usage).expressions,
 }
@@ -92,6 +94,24 @@ func (u *usage) expressions(texts []string) error {
 	}
 	return nil
 }
+
+// arguments counts the /regular expressions/ that a --filter may hold.
+func (u *usage) arguments(texts []string) error {
+	if err := u.expressions(texts); err != nil {
+		return err
+	}
+	words, _ := Words(texts[0]) // The dumper's check reports a fault.
+	for _, word := range words {
+		for _, pattern := range slashed.FindAllString(word, -1) {
+			if err := u.regexp(pattern); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var slashed = regexp.MustCompile(`/(?:\\.|[^/\\])+/`)
 
 // wideClass matches a Unicode class, and the end of a range beyond ASCII.
 var wideClass = regexp.MustCompile(`\\[pP]|-(?:\\x\{|[^\x00-\x7f])`)

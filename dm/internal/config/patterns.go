@@ -101,7 +101,7 @@ func (f FilterRule) check() error {
 		return dmerr.BadConfig.New("a filter's schema-pattern and table-pattern cannot be regular expressions").
 			Fix("Use a wildcard pattern with ?, [a-z] and one final *.")
 	case f.Action == "":
-		return dmerr.BadConfig.New("action is not set").Fix("Set it to Do or Ignore.")
+		return dmerr.BadConfig.New("action is not set").Fix("Set it to Do, Ignore or Error.")
 	case slices.Contains(f.Events, "") || slices.Contains(f.SQLPattern, ""):
 		return dmerr.BadConfig.New("events or sql-pattern has an empty item").Fix("Remove it.")
 	}

@@ -39,7 +39,7 @@ func TaskYAMLWith(subtasks []*Subtask, password string) (string, error) {
 			FilterRules:       define(&t.Filters, "filter", s.FilterRules...),
 			ExpressionFilters: define(&t.ExpressionFilters, "expr-filter", s.ExpressionFilters...),
 			DumperName:        define(&t.Dumpers, "dump", s.Dumper)[0],
-			LoaderName:        define(&t.Loaders, "load", s.Loader)[0],
+			LoaderName:        define(&t.Loaders, "load", s.Loader.inFile())[0],
 			SyncerName:        define(&t.Syncers, "sync", s.Syncer)[0],
 			ValidatorName:     define(&t.Validators, "validator", s.Validator)[0],
 		}

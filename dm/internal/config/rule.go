@@ -22,6 +22,8 @@ const (
 	Do FilterAction = "Do"
 	// Ignore drops the listed events.
 	Ignore FilterAction = "Ignore"
+	// Error blocks a table at the listed events.
+	Error FilterAction = "Error"
 )
 
 // FilterRule selects binlog events of the tables that match its patterns.

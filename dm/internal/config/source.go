@@ -33,7 +33,8 @@ type Source struct {
 	foreign foreign
 }
 
-// Purge says when a stock worker deletes relay logs.
+// Purge says when relay files are deleted: every Interval seconds, those older than Expires hours,
+// and more while the disk has less than RemainSpace GiB free. Zero turns each off.
 type Purge struct {
 	Interval    int64 `yaml:"interval" toml:"interval"`
 	Expires     int64 `yaml:"expires" toml:"expires"`

@@ -105,22 +105,13 @@ func TestUnsupportedNamesEveryFeature(t *testing.T) {
 	s, err := DecodeSubtask(`
 		name = "t"
 		mode = "load&sync"
-		import-mode = "physical"
-		use-relay = true
-		extra-args = "-x"
-		ValidatorCfg = {mode = "full"}
+		extra-args = "--snapshot 1"
 		mapping-rule = [{source-column = "id"}]
-		filter-rules = [{action = "Error"}]
 		expression-filter = [{schema = "a", table = "b", insert-value-expr = "RAND() > 1"}]`)
 	require.NoError(t, err)
-	for _, feature := range []string{"load&sync", "physical import", "relay log", "extra-args", "validator", "column mapping", "action Error", "RAND"} {
+	for _, feature := range []string{"load&sync", "--snapshot", "column mapping", "RAND"} {
 		require.ErrorContains(t, s.Unsupported(), feature)
 	}
-	source, err := DecodeSource("source-id = \"s0\"")
-	require.NoError(t, err)
-	require.NoError(t, source.Unsupported())
-	source.EnableRelay = true
-	require.ErrorContains(t, source.Unsupported(), "source s0: the relay log")
 }
 
 func TestBrokenStoredTextIsNotQuoted(t *testing.T) {

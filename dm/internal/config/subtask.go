@@ -75,6 +75,7 @@ type Subtask struct {
 	Dumper
 	Loader
 	Syncer
+	Validator Validator `toml:"ValidatorCfg"`
 
 	// From, Flavor and ServerID may be stale or empty: the Source is their authority.
 	From     DB     `toml:"from"`
@@ -85,7 +86,6 @@ type Subtask struct {
 	OnlineDDLScheme         string           `toml:"online-ddl-scheme"`
 	BlackWhiteList          *BlockAllowList  `toml:"black-white-list"`
 	ColumnMappings          []map[string]any `toml:"mapping-rule"`
-	Validator               Validator        `toml:"ValidatorCfg"`
 	Experimental            Experimental     `toml:"experimental"`
 	EnableHeartbeat         bool             `toml:"enable-heartbeat"`
 	HeartbeatUpdateInterval int              `toml:"heartbeat-update-interval"`
@@ -137,6 +137,10 @@ func (s *Subtask) complete() {
 	s.CheckpointFlushInterval = cmp.Or(s.CheckpointFlushInterval, syncer.CheckpointFlushInterval)
 	s.Threads = cmp.Or(s.Threads, defaults[Dumper]().Threads)
 	s.PoolSize = cmp.Or(s.PoolSize, defaults[Loader]().PoolSize)
+	validator := defaults[Validator]()
+	s.Validator.ValidateInterval = cmp.Or(max(s.Validator.ValidateInterval, 0), validator.ValidateInterval)
+	s.Validator.BatchQuerySize = cmp.Or(s.Validator.BatchQuerySize, validator.BatchQuerySize)
+	s.Validator.MaxPendingRowCount = cmp.Or(s.Validator.MaxPendingRowCount, validator.MaxPendingRowCount)
 }
 
 // TOML returns the subtask as it is stored in etcd, passwords included.

@@ -132,7 +132,7 @@ func (t *Task) subtask(in Instance) *Subtask {
 	if list, ok := t.lists()[in.list()]; ok {
 		s.BlockAllowList = &list
 	}
-	if in.Meta != nil && t.Mode == ModeIncremental {
+	if in.Meta != nil && in.Meta.BinlogName+in.Meta.BinlogGTID != "" && t.Mode == ModeIncremental {
 		meta := *in.Meta
 		if meta.BinlogName != "" {
 			meta.BinlogPos = max(meta.BinlogPos, firstEventOffset)
@@ -143,9 +143,13 @@ func (t *Task) subtask(in Instance) *Subtask {
 	s.PoolSize = cmp.Or(in.LoaderThreads, s.PoolSize)
 	s.WorkerCount = cmp.Or(in.SyncerThreads, s.WorkerCount)
 	s.ChunkFilesize = cmp.Or(s.ChunkFilesize, defaults[Dumper]().ChunkFilesize)
-	s.ImportMode = "logical" // "sql" and "loader" are its old names
-	if s.OnDuplicate != "" && s.OnDuplicateLogical == defaults[Loader]().OnDuplicateLogical {
-		s.OnDuplicateLogical = s.OnDuplicate
+	if s.ImportMode != importPhysical {
+		s.ImportMode = importLogical // "sql" and "loader" are its old names
+	}
+	asked := cmp.Or(s.OnDuplicateLogical, s.OnDuplicate)
+	s.OnDuplicateLogical, s.Replace = cmp.Or(asked, replace), asked == replace
+	if scope, err := s.Scope(); err == nil {
+		s.Threads = cmp.Or(scope.Threads, s.Threads)
 	}
 	s.complete()
 	return s

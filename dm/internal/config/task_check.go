@@ -49,6 +49,8 @@ func (t *Task) checkRules(r *reader) error {
 		each("block-allow-list", t.BlockAllowLists, checkList),
 		each("black-white-list", t.BlackWhiteLists, checkList),
 		each("syncers", t.Syncers, r.checkSyncer),
+		each("mydumpers", t.Dumpers, r.checkDumper),
+		each("validators", t.Validators, r.checkValidator),
 	)
 }
 
@@ -107,7 +109,6 @@ func (t *Task) checkInstances(r *reader) error {
 		}
 		err := cmp.Or(
 			r.checkSourceID(path+".source-id", in.SourceID),
-			t.checkMeta(r, path+".meta", in.Meta),
 			checkNames(r, path+".route-rules", "routes", t.Routes, in.RouteRules...),
 			checkNames(r, path+".filter-rules", "filters", t.Filters, in.FilterRules...),
 			checkNames(r, path+".expression-filters", "expression-filter", t.ExpressionFilters, in.ExpressionFilters...),
@@ -117,24 +118,38 @@ func (t *Task) checkInstances(r *reader) error {
 			checkBlock(r, path, "syncer", t.Syncers, in.SyncerName, in.Syncer),
 			checkBlock(r, path, "validator", t.Validators, in.ValidatorName, nil),
 			r.checkSyncer(path+".syncer", settings(nil, "", in.Syncer)),
+			r.checkDumper(path+".mydumper", settings(nil, "", in.Dumper)),
 			r.checkDistinct(path+".filter-rules", pick(t.Filters, in.FilterRules), t.CaseSensitive),
 		)
 		if err != nil {
 			return err
 		}
+		t.checkMeta(r, in.Meta)
+		if settings(t.Loaders, in.LoaderName, in.Loader).ImportMode == importPhysical && t.Mode != ModeIncremental {
+			r.notice("import-mode physical has no effect: the rows are copied logically, by SQL, which gives the same rows and takes longer")
+		}
+		if settings(t.Validators, in.ValidatorName, nil).On() && t.Mode == ModeFull {
+			r.notice("validators has no effect: task-mode full follows no binlog, so use verify-task")
+		}
 	}
 	return nil
 }
 
-func (t *Task) checkMeta(r *reader, path string, meta *Meta) error {
+func (r *reader) checkValidator(path string, v Validator) error {
+	if _, err := v.PendingBytes(); err != nil {
+		return r.bad(path+".max-pending-row-size", "has a value of the wrong form").Fix("Write %v.", err)
+	}
+	return nil
+}
+
+func (t *Task) checkMeta(r *reader, meta *Meta) {
 	switch {
-	case meta == nil:
+	case meta == nil || *meta == Meta{}:
 	case t.Mode != ModeIncremental:
 		r.notice("meta has no effect: task-mode %s starts from its own copy", t.Mode)
 	case meta.BinlogName == "" && meta.BinlogGTID == "":
-		return r.bad(path, "has neither binlog-name nor binlog-gtid").Fix("Set one, or remove meta to start at the upstream's current position.")
+		r.notice("binlog-pos has no effect: with no binlog-name, the task starts at the upstream's current position")
 	}
-	return nil
 }
 
 func checkNames[R any](r *reader, path, block string, defined map[string]R, names ...string) error {

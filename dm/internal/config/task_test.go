@@ -87,9 +87,10 @@ func TestUntidyFilesReadLikeCleanOnes(t *testing.T) {
 
 func TestNotices(t *testing.T) {
 	for text, want := range map[string][]string{
-		"    mydumper: {chunk-filesize: 64, rows: 0}\nenable-heartbeat: false\n":    nil,
-		"    mydumper: {rows: 5}\n  - {source-id: s1, mydumper: {rows: 6}}\n":       {"mydumpers.rows"},
-		"    meta: {binlog-name: b.1}\nremove-meta: true\nsyncers: {a: {batch: 1}}": {"remove-meta", "meta", "syncers.a"},
+		"    mydumper: {chunk-filesize: 64, rows: 0}\nenable-heartbeat: false\n":                         nil,
+		"    mydumper: {rows: 5}\n  - {source-id: s1, mydumper: {rows: 6}}\n":                            {"mydumpers.rows"},
+		"    mydumper: {extra-args: -t 2 --consistency lock -s100}\n    loader: {import-mode: Physical}": {"--consistency in extra-args", "--statement-size in extra-args", "import-mode physical"},
+		"    meta: {binlog-name: b.1}\nremove-meta: true\nsyncers: {a: {batch: 1}}":                      {"remove-meta", "meta", "syncers.a"},
 	} {
 		task, err := ParseTask(smallTask + text)
 		require.NoError(t, err)
@@ -104,6 +105,38 @@ func TestNotices(t *testing.T) {
 		"filters: [{schema-pattern: a, action: Ignore, events: [recover table]}]")
 	require.NoError(t, err)
 	require.Regexp(t, `^\[session.sql_mode has no effect.*"recover table" has no effect`, fmt.Sprint(source.Notices()))
+}
+
+func TestAMetaWithoutAPositionIsNone(t *testing.T) {
+	for _, meta := range []string{"", "{}", "{binlog-name: '', binlog-pos: 0}", "{binlog-pos: 4}"} {
+		require.Nil(t, subtasksOf(t, edit(smallTask, "all", "incremental")+"    meta: "+meta)[0].Meta, meta)
+	}
+}
+
+func TestOnlyTheFileAsksToReplaceDuplicates(t *testing.T) {
+	for loader, want := range map[string]bool{
+		"{}": false, "{on-duplicate-logical: ''}": false, "{on-duplicate-logical: Replace}": true, "{on-duplicate: replace}": true,
+		"{on-duplicate: replace, on-duplicate-logical: error}": false,
+	} {
+		subtasks := subtasksOf(t, smallTask+"    loader: "+loader)
+		shown, err := TaskYAML(subtasks)
+		require.NoError(t, err)
+		require.Equal(t, []bool{want, want}, []bool{subtasks[0].Replace, subtasksOf(t, shown)[0].Replace}, loader)
+	}
+}
+
+func TestExtraArgsChooseWhatIsCopied(t *testing.T) {
+	for args, want := range map[string][]any{
+		``:                                       {"id < 9", 0, true, true},
+		`--where "s = 'a  b'" -t8`:               {"s = 'a  b'", 8, true, true},
+		`--where='id > 1' -B shop,x`:             {"id > 1", 0, true, false},
+		`--where "" -T Shop.Orders`:              {"", 0, true, false},
+		`-f '*.*' --filter '!shop.or*' -F 256MB`: {"id < 9", 0, false, true},
+	} {
+		scope, err := Dumper{Where: "id < 9", ExtraArgs: args}.Scope()
+		require.NoError(t, err, args)
+		require.Equal(t, want, []any{scope.Where, scope.Threads, scope.Covers("shop", "orders"), scope.Covers("other", "orders")}, args)
+	}
 }
 
 func TestTaskRefusals(t *testing.T) {
@@ -149,7 +182,6 @@ func TestTaskRefusals(t *testing.T) {
 		{smallTask + "    syncer: {}\n    syncer-config-name: a", "both syncer and syncer-config-name"},
 		{smallTask + "    syncer: {safe-mode-duration: soon}", "not a duration"},
 		{smallTask + "    syncer-thread: -1", "is -1"},
-		{edit(smallTask, "all", "incremental") + "    meta: {binlog-pos: 4}", "neither binlog-name nor binlog-gtid"},
 		{smallTask + "timezone: Mars/Base", "not a time zone"},
 		{smallTask + "strict-optimistic-shard-mode: true", "needs shard-mode optimistic"},
 		{smallTask + "shadow-table-rules: [_gho]", "has 0 groups"},
@@ -164,13 +196,21 @@ func TestTaskRefusals(t *testing.T) {
 		{smallTask + "    filter-rules: [f, g]\nfilters: {f: &f {schema-pattern: a, action: Do}, g: *f}", "two filters"},
 
 		{edit(smallTask, "all", "dump"), "code=90003.*line 2.*task-mode dump is not supported"},
-		{smallTask + "    loader: {import-mode: Physical}", "code=90003.*physical import"},
-		{smallTask + "    mydumper: {where: id > 1}", "code=90003.*where"},
-		{smallTask + "validators: {v: {mode: fast}}", "code=90003.*continuous validator.*verify-task"},
+		{smallTask + "    mydumper: {where: id > 1 LIMIT 5}", "line 10.*mydumper.*not an SQL expression"},
+		{smallTask + "    mydumper: {where: '1) UNION (SELECT 1'}", "not an SQL expression"},
+		{smallTask + "    mydumper: {extra-args: --snapshot 5}", "code=90003.*--snapshot is not supported"},
+		{smallTask + "    mydumper: {extra-args: --consistency=Snapshot}", "code=90003.*--consistency=snapshot"},
+		{smallTask + "    mydumper: {extra-args: --no-views=false}", "code=90003.*--no-views"},
+		{smallTask + "    mydumper: {extra-args: --key k.pem}", "code=90003.*--key.*from.security"},
+		{smallTask + "    mydumper: {extra-args: -f @rules.txt}", "code=90003.*cannot name a file"},
+		{smallTask + "    mydumper: {extra-args: --compress gz}", "unknown flag: --compress"},
+		{smallTask + "    mydumper: {extra-args: --where id > 1}", "belongs to no argument"},
+		{smallTask + "    mydumper: {extra-args: --where 'id}", "not closed"},
+		{smallTask + "    mydumper: {extra-args: -T orders}", "names no database"},
+		{smallTask + "validators: {v: {max-pending-row-size: lots}}", "max-pending-row-size has a value of the wrong form"},
 		{smallTask + "column-mappings: {c: {expression: partition id}}", "code=90003.*column mapping"},
 		{route("schema-pattern: a, target-schema: b, extract-table: {target-column: c}"), "extract-table lacks.*group"},
 		{route(`schema-pattern: a, target-schema: b, extract-source: {target-column: c, source-regexp: "("}`), "pattern"},
-		{filter("schema-pattern: a, action: Error"), "code=90003.*action Error"},
 		{smallTask + "expression-filter: {e: {schema: a, table: b, delete-value-expr: 'md5(c) = 1'}}", "code=90003.*function MD5"},
 
 		// Slips that put the password where something else belongs.
@@ -193,13 +233,12 @@ func TestTaskRefusals(t *testing.T) {
 
 func TestSourceRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		smallSource + "enable-relay: true":             "line 3: enable-relay: the relay log",
-		smallSource + "enable: false":                  "a disabled source",
-		smallSource + "flavor: oracle":                 "mysql, mariadb",
-		smallSource + "server-id: 4294967296":          "0 to 4294967295",
-		smallSource + "checker: {backoff-max: 1ms}":    "under 1s",
-		smallSource + "filters: [{action: Ignore}]":    "filters[0]: schema-pattern is not set",
-		"source-id: s0":                                "from.host is not set",
+		smallSource + "purge: {interval: -1}":       "purge.interval is -1",
+		smallSource + "flavor: oracle":              "mysql, mariadb",
+		smallSource + "server-id: 4294967296":       "0 to 4294967295",
+		smallSource + "checker: {backoff-max: 1ms}": "under 1s",
+		smallSource + "filters: [{action: Ignore}]": "filters[0]: schema-pattern is not set",
+		"source-id: s0": "from.host is not set",
 		edit(smallSource, "source-id: s0", "charset:"): "source-id is not set",
 	} {
 		_, err := ParseSource(text)

@@ -1,6 +1,10 @@
 package config
 
-import "math"
+import (
+	"cmp"
+	"math"
+	"strings"
+)
 
 // Dumper holds a `mydumpers` entry: how the full copy reads.
 type Dumper struct {
@@ -33,11 +37,36 @@ type Loader struct {
 	RangeConcurrency    int      `yaml:"range-concurrency" toml:"range-concurrency"`
 	CompressKVPairs     string   `yaml:"compress-kv-pairs" toml:"compress-kv-pairs"`
 	PDAddr              string   `yaml:"pd-addr" toml:"pd-addr"`
+	// Replace says that the file itself asks for `replace`. As stock DM's default, that value is stored
+	// for every task, and a row is not overwritten on a default. A stock worker passes over this key.
+	Replace bool `yaml:"-" toml:"replace-duplicates,omitempty"`
+}
+
+// The values of import-mode, and the duplicate actions that let a copy go on.
+const (
+	importLogical  = "logical"
+	importPhysical = "physical"
+	replace        = "replace"
+	ignore         = "ignore"
+)
+
+// KeepsDuplicates reports whether a copied row whose key is taken is left out.
+func (l Loader) KeepsDuplicates() bool { return strings.EqualFold(l.OnDuplicateLogical, ignore) }
+
+// AllowsDuplicates reports whether the target may lack a row because another has its key.
+func (l Loader) AllowsDuplicates() bool { return l.Replace || l.KeepsDuplicates() }
+
+// inFile returns the entry as a file has to give it to mean the same.
+func (l Loader) inFile() Loader {
+	if l.OnDuplicateLogical == replace && !l.Replace {
+		l.OnDuplicateLogical, l.OnDuplicate = "", ""
+	}
+	return l
 }
 
 func (l *Loader) setDefaults() {
 	*l = Loader{
-		PoolSize: 16, Dir: "./dumped_data", ImportMode: "logical", OnDuplicateLogical: "replace",
+		PoolSize: 16, Dir: "./dumped_data", ImportMode: importLogical,
 		OnDuplicatePhysical: "none", ChecksumPhysical: "required", Analyze: "optional",
 	}
 }
@@ -97,6 +126,13 @@ func (v *Validator) setDefaults() {
 
 // On reports whether there is a validator, which may be stopped.
 func (v Validator) On() bool { return v.Mode != "" && v.Mode != ValidateNone }
+
+// PendingBytes returns max-pending-row-size.
+func (v Validator) PendingBytes() (int64, error) {
+	var size ByteSize
+	err := size.UnmarshalText([]byte(cmp.Or(v.MaxPendingRowSize, defaults[Validator]().MaxPendingRowSize)))
+	return int64(size), err
+}
 
 // Experimental holds a task's `experimental` block.
 type Experimental struct {

@@ -12,28 +12,16 @@ import (
 func (s *Subtask) Unsupported() error {
 	var found findings
 	found.value("task.task-mode", string(s.Mode))
-	found.value("loaders.import-mode", s.ImportMode)
-	found.value("validators.mode", s.Validator.Mode)
 	found.add("task.column-mappings", len(s.ColumnMappings) > 0)
-	found.add("source.enable-relay", s.UseRelay)
-	found.add("mydumpers.where", s.Where != "")
-	found.add("mydumpers.extra-args", s.ExtraArgs != "")
-	found.filters(s.FilterRules)
+	if _, err := s.Scope(); err != nil {
+		found = append(found, dmerr.From(err))
+	}
 	for _, f := range s.ExpressionFilters {
 		if err := f.check(); err != nil {
 			found = append(found, dmerr.From(err))
 		}
 	}
 	return found.err("task " + s.Name + " on source " + s.SourceID)
-}
-
-// Unsupported names the features of a stored source that our worker cannot serve, or is nil.
-func (s *Source) Unsupported() error {
-	var found findings
-	found.add("source.enable", !s.Enable)
-	found.add("source.enable-relay", s.EnableRelay)
-	found.filters(s.Filters)
-	return found.err("source " + s.SourceID)
 }
 
 type findings []*dmerr.Error
@@ -45,12 +33,6 @@ func (f *findings) add(id string, used bool) {
 }
 
 func (f *findings) value(id, value string) { f.add(id+"="+strings.ToLower(value), true) }
-
-func (f *findings) filters(rules []FilterRule) {
-	for _, rule := range rules {
-		f.value("filters.action", string(rule.Action))
-	}
-}
 
 func (f findings) err(subject string) error {
 	if len(f) == 0 {

@@ -40,6 +40,7 @@ func (w *Worker) flags() *flag.FlagSet {
 	fs := w.Program.flags("dm-worker")
 	fs.StringVar(&w.WorkerAddr, "worker-addr", "", "`host:port` to listen on, for the master")
 	fs.Int64Var(&w.KeepAliveTTL, "keepalive-ttl", 60, "`seconds` of silence after which this worker counts as lost")
+	fs.StringVar(&w.RelayDir, "relay-dir", "", "`directory` of this worker's relay log, in place of the source's relay-dir")
 	fs.Int64Var(&w.RelayKeepAliveTTL, "relay-keepalive-ttl", defaultRelayTTL, "no effect")
 	return fs
 }
@@ -74,8 +75,8 @@ func (w *Worker) complete() error {
 // Notices names the settings that are set although they have no effect.
 func (w *Worker) Notices() []string {
 	notices := w.notices()
-	if w.RelayDir != "" || w.RelayKeepAliveTTL != defaultRelayTTL {
-		notices = append(notices, "relay-dir and relay-keepalive-ttl have no effect: there is no relay log")
+	if w.RelayKeepAliveTTL != defaultRelayTTL {
+		notices = append(notices, "relay-keepalive-ttl has no effect: a source moves after keepalive-ttl, with or without a relay log")
 	}
 	return notices
 }

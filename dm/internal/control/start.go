@@ -17,7 +17,7 @@ import (
 // metaTables end the names of the tables in which workers, ours and stock's, keep a task's progress.
 var metaTables = []string{
 	"_syncer_marks", "_syncer_checkpoint", "_syncer_state", "_ddl_journal", "_loader_checkpoint", "_onlineddl",
-	"_lightning_checkpoint_list", "_syncer_sharding_meta",
+	"_lightning_checkpoint_list", "_syncer_sharding_meta", "_validation_state", "_validation_error",
 }
 
 // CheckRequest asks for the checks of start-task.

@@ -32,7 +32,7 @@ func (m *merge) checkAutoIncrement(ctx context.Context) {
 		severity := warning
 		problem := fmt.Sprintf("each of its %d shards numbers the key %s by itself, and a number that two of them use stops the second", len(m.shards), schema.Quote(id))
 		if collision := m.collision(ctx, id); collision != "" {
-			if problem = collision; !strings.EqualFold(m.task.OnDuplicateLogical, "ignore") {
+			if problem = collision; !m.task.AllowsDuplicates() {
 				severity = m.severity()
 			}
 		}

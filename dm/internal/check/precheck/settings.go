@@ -174,11 +174,15 @@ func (u *upstream) checkStart(ctx context.Context) {
 		}
 		return
 	}
+	severity, unlessRelayed := failure, ""
+	if u.source.EnableRelay {
+		severity, unlessRelayed = warning, ", unless the relay log has it"
+	}
 	switch {
 	case u.checkpoint != nil:
 		// Only a warning: the worker may know a later position, and has the last word.
 		if problem := u.unavailable(ctx, *u.checkpoint, files); problem != "" {
-			u.add(warning, itemMetaPosition, u.where(), "the stored checkpoint cannot be resumed: "+problem,
+			u.add(warning, itemMetaPosition, u.where(), "the stored checkpoint cannot be resumed"+unlessRelayed+": "+problem,
 				"restore the binlog files, or start the task and run `dmctl resync`")
 		}
 	case u.subtask.Mode != config.ModeIncremental:
@@ -186,7 +190,7 @@ func (u *upstream) checkStart(ctx context.Context) {
 		u.checkStartTime(ctx)
 	case u.subtask.Meta != nil:
 		if problem := u.unavailable(ctx, *u.subtask.Meta, files); problem != "" {
-			u.add(failure, itemMetaPosition, u.where(), "the task's meta cannot be read from: "+problem,
+			u.add(severity, itemMetaPosition, u.where(), "the task's meta cannot be read from"+unlessRelayed+": "+problem,
 				"give meta a position that the server still has, or use `task-mode: all`")
 		}
 	}

@@ -63,6 +63,9 @@ func (u *upstream) checkTables(ctx context.Context) {
 		if u.follows() {
 			u.checkFilters(u.tables[len(u.tables)-1])
 		}
+		if u.subtask.Mode != config.ModeIncremental {
+			u.checkWhere(ctx, s.Name)
+		}
 		if shards.RowKey(definition.Table) == nil {
 			keyless = append(keyless, s.Name)
 		}

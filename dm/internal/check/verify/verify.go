@@ -236,7 +236,7 @@ func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[sc
 		if definitions[i].Table != nil {
 			byTarget[s.Target] = append(byTarget[s.Target], &compare.Table{
 				Source: subtask.SourceID, Name: s.Name, Definition: definitions[i].Table,
-				Columns: r.ColumnMaps[subtask.SourceID][s.Name], Constants: rules.Extracted(s.Name), Read: compare.Live(db),
+				Columns: r.ColumnMaps[subtask.SourceID][s.Name], Constants: rules.Extracted(s.Name), Where: rules.Copied(s.Name), Read: compare.Live(db),
 			})
 		}
 	}

@@ -86,16 +86,16 @@ func (f *Filter) Absent() []string {
 	return f.absent
 }
 
-// Skips reports whether any rule drops the change.
-func (f *Filter) Skips(change row.Change) (bool, error) {
+// Skips reports whether any rule drops a change that the source made at a Unix time.
+func (f *Filter) Skips(change row.Change, at uint32) (bool, error) {
 	if f == nil {
 		return false, nil
 	}
 	for _, r := range f.rules {
-		skips, err := r.skips(change)
+		skips, err := r.skips(change, time.Unix(int64(at), 0))
 		if err != nil {
 			return false, dmerr.BadConfig.Wrap(err, "cannot evaluate the expression filter of %s on a row", f.table).
-				Fix("Correct the expression filter, then stop and start the task.")
+				Fix("Correct the expression filter, and run `update-task`.")
 		}
 		if skips {
 			return true, nil
@@ -104,17 +104,17 @@ func (f *Filter) Skips(change row.Change) (bool, error) {
 	return false, nil
 }
 
-func (r rule) skips(change row.Change) (bool, error) {
+func (r rule) skips(change row.Change, now time.Time) (bool, error) {
 	if r.hasBefore != (change.Before != nil) || r.hasAfter != (change.After != nil) {
 		return false, nil
 	}
 	if r.before != nil {
-		if holds, err := r.before.Holds(change.Before); !holds {
+		if holds, err := r.before.Holds(change.Before, now); !holds {
 			return false, err
 		}
 	}
 	if r.after != nil {
-		return r.after.Holds(change.After)
+		return r.after.Holds(change.After, now)
 	}
 	return true, nil
 }

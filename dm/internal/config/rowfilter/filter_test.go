@@ -44,7 +44,7 @@ func TestEachExpressionSeesItsOwnKindOfChange(t *testing.T) {
 		{image("3"), image("4"), true}, {image("3"), image("9"), false}, {image("9"), image("4"), false},
 		{image("9"), image("5"), true}, {image("2"), image("1"), false},
 	} {
-		skips, err := f.Skips(row.Change{Before: c.before, After: c.after})
+		skips, err := f.Skips(row.Change{Before: c.before, After: c.after}, 0)
 		require.NoError(t, err)
 		require.Equal(t, c.skips, skips, "%v to %v", c.before, c.after)
 	}
@@ -54,7 +54,7 @@ func TestTimestampsAreReadInTheTasksZone(t *testing.T) {
 	for zone, want := range map[string]bool{"": false, "+8:00": true, "Asia/Shanghai": true} {
 		f, err := compile(t, config.Subtask{Timezone: zone}, config.ExpressionFilter{InsertValueExpr: "at >= '2024-01-02'"})
 		require.NoError(t, err)
-		skips, err := f.Skips(row.Change{After: image("1")})
+		skips, err := f.Skips(row.Change{After: image("1")}, 0)
 		require.NoError(t, err)
 		require.Equal(t, want, skips, zone)
 	}
@@ -64,7 +64,7 @@ func TestOtherTablesHaveNoFilter(t *testing.T) {
 	f, err := compile(t, config.Subtask{CaseSensitive: true}, config.ExpressionFilter{InsertValueExpr: "TRUE"})
 	require.NoError(t, err)
 	require.Nil(t, f)
-	skips, err := f.Skips(row.Change{After: image("1")})
+	skips, err := f.Skips(row.Change{After: image("1")}, 0)
 	require.NoError(t, err)
 	require.False(t, skips)
 }
@@ -77,7 +77,7 @@ func TestAnExpressionOnAnAbsentColumnDropsNothing(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"`gone`", "`later`"}, f.Absent())
 	for _, change := range []row.Change{{After: image("1")}, {Before: image("1"), After: image("1")}, {Before: image("1")}} {
-		skips, err := f.Skips(change)
+		skips, err := f.Skips(change, 0)
 		require.NoError(t, err)
 		require.Equal(t, change.After == nil, skips)
 	}
@@ -85,7 +85,8 @@ func TestAnExpressionOnAnAbsentColumnDropsNothing(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"doc = '1'":                 "can only test IS NULL",
+		"doc->'id' = 1":             "not a JSON path",
+		"NOW(6) > at":               "number of arguments",
 		"s = 'a'":                   "collation gbk_bin",
 		"id > RAND()":               "function RAND",
 		"id IN (SELECT 1)":          "not supported",
@@ -108,6 +109,6 @@ func TestRefusals(t *testing.T) {
 func TestABadDateIsAnErrorNotAVerdict(t *testing.T) {
 	f, err := compile(t, config.Subtask{}, config.ExpressionFilter{InsertValueExpr: "at < 'soon'"})
 	require.NoError(t, err)
-	_, err = f.Skips(row.Change{After: image("1")})
+	_, err = f.Skips(row.Change{After: image("1")}, 0)
 	require.ErrorContains(t, err, `"soon" is not a date`)
 }

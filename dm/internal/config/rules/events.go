@@ -16,8 +16,7 @@ import (
 type eventFilters selector.Selector
 
 type eventFilter struct {
-	// keeps is true for Do and false for Ignore.
-	keeps      bool
+	action     config.FilterAction
 	events     []string
 	statements *regexp.Regexp
 }
@@ -48,14 +47,14 @@ func compileFilters(caseSensitive bool, ofTask, ofSource []config.FilterRule) (e
 }
 
 func compileFilter(rule config.FilterRule) (*eventFilter, error) {
-	if rule.Action != config.Do && rule.Action != config.Ignore {
-		return nil, dmerr.Unsupported.New("the filter action %q is not supported", rule.Action).Fix("Use Do or Ignore.")
+	if rule.Action != config.Do && rule.Action != config.Ignore && rule.Action != config.Error {
+		return nil, dmerr.Unsupported.New("the filter action %q is not supported", rule.Action).Fix("Use Do, Ignore or Error.")
 	}
 	statements, err := rule.Statements()
 	if err != nil {
 		return nil, err
 	}
-	f := &eventFilter{keeps: rule.Action == config.Do, statements: statements}
+	f := &eventFilter{action: rule.Action, statements: statements}
 	for _, event := range rule.Events {
 		event = strings.ToLower(event)
 		if verb, ok := strings.CutSuffix(event, " schema"); ok {
@@ -72,18 +71,30 @@ func compileFilter(rule config.FilterRule) (*eventFilter, error) {
 // An event must get past every filter whose patterns match its table. Ignore drops it if either
 // its name or a spelling of its text is listed; Do drops it unless both are.
 func (r *Rules) Ignores(name schema.Name, events []string, spellings ...string) bool {
+	return r.anyFilter(name, func(f *eventFilter) bool { return f.action != config.Error && f.catches(events, spellings) })
+}
+
+// Forbids reports whether a filter with the action Error lists an event, by name or by text as Ignore would.
+func (r *Rules) Forbids(name schema.Name, events []string, spellings ...string) bool {
+	return r.forbids && r.anyFilter(name, func(f *eventFilter) bool { return f.action == config.Error && f.catches(events, spellings) })
+}
+
+func (r *Rules) anyFilter(name schema.Name, test func(*eventFilter) bool) bool {
 	if r.filters == nil {
 		return false
 	}
 	if !r.caseSensitive {
 		name = schema.Name{Schema: strings.ToLower(name.Schema), Table: strings.ToLower(name.Table)}
 	}
+	return slices.ContainsFunc(r.filters.Match(name.Schema, name.Table), func(match any) bool { return test(match.(*eventFilter)) })
+}
+
+// catches reports whether the filter keeps an event from going on.
+func (f *eventFilter) catches(events, spellings []string) bool {
+	keeps := f.action == config.Do
 	spellings = slices.DeleteFunc(slices.Clone(spellings), func(sql string) bool { return sql == "" })
-	return slices.ContainsFunc(r.filters.Match(name.Schema, name.Table), func(match any) bool {
-		f := match.(*eventFilter)
-		return len(events) > 0 && f.lists(events) != f.keeps ||
-			len(spellings) > 0 && f.statements != nil && slices.ContainsFunc(spellings, f.statements.MatchString) != f.keeps
-	})
+	return len(events) > 0 && f.lists(events) != keeps ||
+		len(spellings) > 0 && f.statements != nil && slices.ContainsFunc(spellings, f.statements.MatchString) != keeps
 }
 
 // lists reports whether the filter names the event. The first item that covers it decides, so that

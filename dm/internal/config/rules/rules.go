@@ -4,6 +4,7 @@ package rules
 
 import (
 	"regexp"
+	"slices"
 
 	"github.com/pingcap/tidb/pkg/util/filter"
 	regexprrouter "github.com/pingcap/tidb/pkg/util/regexpr-router"
@@ -21,6 +22,9 @@ type Rules struct {
 	routes        []route
 	origins       origins
 	filters       eventFilters
+	// forbids is set if a filter has the action Error.
+	forbids       bool
+	scope         config.CopyScope
 	shadow, trash []*regexp.Regexp
 }
 
@@ -46,6 +50,13 @@ func New(subtask *config.Subtask, source *config.Source) (*Rules, error) {
 	}
 	if r.filters, err = compileFilters(r.caseSensitive, subtask.FilterRules, source.Filters); err != nil {
 		return nil, err
+	}
+	r.forbids = slices.ContainsFunc(slices.Concat(subtask.FilterRules, source.Filters), func(f config.FilterRule) bool { return f.Action == config.Error })
+	// An incremental task has no copy for the mydumper's keys to narrow.
+	if subtask.Mode != config.ModeIncremental {
+		if r.scope, err = subtask.Scope(); err != nil {
+			return nil, err
+		}
 	}
 	if !subtask.OnlineDDL {
 		return r, nil

@@ -34,8 +34,10 @@ type Table struct {
 	Columns map[string]string
 	// Constants holds, by column of the target, the value that all of a shard's rows get.
 	Constants map[string]string
-	TiDB      bool
-	Read      Reader
+	// Where, unless empty, is a condition on a shard's rows. The target may lack those that fail it.
+	Where string
+	TiDB  bool
+	Read  Reader
 
 	// rank is its place among the comparison's tables.
 	rank int

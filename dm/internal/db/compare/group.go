@@ -29,6 +29,8 @@ type Version struct {
 	// Digest is the value of the table's Digest expression for the row.
 	Digest string
 	hashes []uint64
+	// optional says that it fails its table's Where.
+	optional bool
 }
 
 func (v Version) is(w Version) bool {
@@ -40,7 +42,7 @@ func (g *Group) add(r *scanned) {
 	if r.table.Source == "" {
 		side = &g.Target
 	}
-	v := Version{Table: r.table, Count: 1, Digest: string(r.digest), hashes: r.hashes}
+	v := Version{Table: r.table, Count: 1, Digest: string(r.digest), hashes: r.hashes, optional: r.optional}
 	if i := slices.IndexFunc(*side, v.is); i >= 0 {
 		(*side)[i].Count++
 		return
@@ -61,6 +63,9 @@ func (g *Group) Unmatched() (missing, extra []Version) {
 	missing, extra = slices.Clone(g.Shards), slices.Clone(g.Target)
 	// A row with more columns has fewer partners, so it chooses first.
 	slices.SortFunc(missing, func(a, b Version) int {
+		if a.optional != b.optional {
+			return map[bool]int{false: -1, true: 1}[a.optional]
+		}
 		return cmp.Or(cmp.Compare(a.lacking(), b.lacking()), cmp.Compare(a.Table.rank, b.Table.rank))
 	})
 	for i := range missing {
@@ -72,8 +77,9 @@ func (g *Group) Unmatched() (missing, extra []Version) {
 			}
 		}
 	}
-	spent := func(v Version) bool { return v.Count == 0 }
-	return slices.DeleteFunc(missing, spent), slices.DeleteFunc(extra, spent)
+	extra = slices.DeleteFunc(extra, func(v Version) bool { return v.Count == 0 })
+	// An optional row may be absent, but not be there in another form.
+	return slices.DeleteFunc(missing, func(v Version) bool { return v.Count == 0 || v.optional && len(extra) == 0 }), extra
 }
 
 func (g *Group) agrees() bool {

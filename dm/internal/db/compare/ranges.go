@@ -53,10 +53,10 @@ func (s *Scanner) Next(ctx context.Context, suspect func(Groups) error) (Range, 
 	}
 	done, total := Range{UpTo: upTo, TargetRows: sums[0].rows}, sum{}
 	for _, one := range sums[1:] {
-		done.Rows = append(done.Rows, one.rows)
-		total = sum{total.rows + one.rows, total.digests + one.digests, total.unknown || one.unknown}
+		done.Rows = append(done.Rows, one.rows-one.optional)
+		total = sum{total.rows + one.rows, total.optional + one.optional, total.digests + one.digests, total.unknown || one.unknown}
 	}
-	if total != sums[0] || total.unknown {
+	if !total.matches(sums[0]) {
 		err = s.inspect(ctx, query{tables: s.Tables(), where: s.between(upTo)}, total.rows+sums[0].rows, suspect)
 	}
 	s.after = upTo
@@ -65,10 +65,16 @@ func (s *Scanner) Next(ctx context.Context, suspect func(Groups) error) (Range, 
 
 // sum is a checksum of rows that adds up over tables.
 type sum struct {
-	rows    int64
-	digests uint64
+	// optional counts those of the rows that fail their table's Where, and that digests leaves out.
+	rows, optional int64
+	digests        uint64
 	// unknown says that the server gave up on a digest, as it does on a row that is too long.
 	unknown bool
+}
+
+// matches reports whether the target has exactly the rows that it must have of the shards'.
+func (s sum) matches(target sum) bool {
+	return s.rows-s.optional == target.rows && s.digests == target.digests && !s.unknown && !target.unknown
 }
 
 // measure finds the end of the next range, and the sums of all tables in it.
@@ -79,7 +85,7 @@ func (s *Scanner) measure(ctx context.Context) (upTo Key, sums []sum, err error)
 		if upTo, err = s.boundary(ctx, rows); err != nil {
 			return nil, nil, err
 		}
-		if sums, err = s.sums(ctx, s.between(upTo)); err != nil {
+		if sums, err = s.sums(ctx, s.Tables(), s.between(upTo)); err != nil {
 			return nil, nil, err
 		}
 		fullest := s.guide
@@ -136,17 +142,21 @@ func (s *Scanner) between(upTo Key) func(*Table) string {
 	}
 }
 
-func (c *Comparison) sums(ctx context.Context, where func(*Table) string) ([]sum, error) {
+// sums returns those of some tables, by rank.
+func (c *Comparison) sums(ctx context.Context, tables []*Table, where func(*Table) string) ([]sum, error) {
 	sums := make([]sum, len(c.Shards)+1)
-	return sums, eachTable(ctx, c.Tables(), func(ctx context.Context, t *Table) error {
+	return sums, eachTable(ctx, tables, func(ctx context.Context, t *Table) error {
 		// Counting the digests would work each out twice, so a NULL one adds more than all others can.
 		const unknown = "1000000000000000000000000000000000000"
-		text := fmt.Sprintf("SELECT COUNT(*), IFNULL(SUM(IFNULL(CAST(CONV(LEFT(%s, 15), 16, 10) AS UNSIGNED), %s)), 0) FROM %s%s",
-			c.Digest(t), unknown, t.Name, shards.Where(where(t)))
+		optional, digest := "0", fmt.Sprintf("IFNULL(CAST(CONV(LEFT(%s, 15), 16, 10) AS UNSIGNED), %s)", c.Digest(t), unknown)
+		if t.Where != "" {
+			optional, digest = "IFNULL(SUM("+t.Where+" IS NOT TRUE), 0)", "IF("+t.Where+" IS TRUE, "+digest+", 0)"
+		}
+		text := fmt.Sprintf("SELECT COUNT(*), %s, IFNULL(SUM(%s), 0) FROM %s%s", optional, digest, t.Name, shards.Where(where(t)))
 		return t.read(ctx, text, func(rows *sql.Rows) error {
 			var digits sql.RawBytes
 			one := &sums[t.rank]
-			if err := rows.Scan(&one.rows, &digits); err != nil {
+			if err := rows.Scan(&one.rows, &one.optional, &digits); err != nil {
 				return err
 			}
 			one.unknown = len(digits) >= len(unknown)

@@ -31,7 +31,9 @@ type scanned struct {
 	values [][]byte // canonical; nil for NULL
 	hashes []uint64
 	digest sql.RawBytes
-	buffer []byte
+	// optional is as in Version.
+	optional bool
+	buffer   []byte
 }
 
 // query is a reading of rows.
@@ -65,6 +67,9 @@ func (c *Comparison) scan(ctx context.Context, q query, visit func(*scanned)) er
 		}
 		if q.handles {
 			into, selection = append(into, &r.digest), append(selection, c.Digest(t))
+		}
+		if t.Where != "" {
+			into, selection = append(into, &r.optional), append(selection, t.Where+" IS NOT TRUE")
 		}
 		return t.read(ctx, "SELECT "+strings.Join(selection, ", ")+" FROM "+t.Name.String()+shards.Where(q.where(t)), func(rows *sql.Rows) error {
 			if err := rows.Scan(into...); err != nil {
@@ -110,9 +115,15 @@ func (c *Comparison) newGroup(r *scanned) *Group {
 
 // label names a row by its key, in bounded text.
 func (c *Comparison) label(r *scanned) string {
-	const columnsShown, runesShown = 8, 64
+	const columnsShown = 8
+	return c.describe(r, c.key, columnsShown)
+}
+
+// describe gives a row's values in the first of some columns, in bounded text.
+func (c *Comparison) describe(r *scanned, columns []int, columnsShown int) string {
+	const runesShown = 64
 	var parts []string
-	for _, i := range c.key[:min(len(c.key), columnsShown)] {
+	for _, i := range columns[:min(len(columns), columnsShown)] {
 		value, text := r.values[i], ""
 		switch class := c.columns[i].class; {
 		case r.hashes[i] == null:
@@ -126,7 +137,7 @@ func (c *Comparison) label(r *scanned) string {
 		}
 		parts = append(parts, schema.Quote(c.columns[i].name)+"="+text)
 	}
-	if len(c.key) > columnsShown {
+	if len(columns) > columnsShown {
 		parts = append(parts, "…")
 	}
 	return "(" + strings.Join(parts, ", ") + ")"

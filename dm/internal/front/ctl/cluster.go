@@ -12,6 +12,7 @@ import (
 
 var configTypes = map[string]pb.CfgType{
 	"task": pb.CfgType_TaskType, "source": pb.CfgType_SourceType, "master": pb.CfgType_MasterType, "worker": pb.CfgType_WorkerType,
+	"task-template": pb.CfgType_TaskTemplateType,
 }
 
 func (a *app) listMember() *cobra.Command {
@@ -29,17 +30,16 @@ func (a *app) listMember() *cobra.Command {
 
 func (a *app) config() *cobra.Command {
 	var path string
-	cmd := group("config", "Show the settings of a task, source, master or worker",
-		notOffered("export", "Save each one with `dmctl config task|source <name> --path <file>`."),
-		notOffered("import", "Use `dmctl operate-source create` and `dmctl start-task`."),
-		notOffered("task-template", "Keep tasks as files."))
+	cmd := group("config", "Show, export or import the settings of tasks, sources and members",
+		a.exportCommand("export", "Save the files of all sources and tasks in a directory (default: configs)", &path, a.exportConfigs),
+		a.exportCommand("import", "Create the sources and start the tasks of such a directory", &path, a.importConfigs))
 	for kind := range configTypes {
 		cmd.AddCommand(&cobra.Command{
 			Use: kind + " <name>", Short: "Show the settings of a " + kind, Args: arguments(1, 1), PreRun: a.takesNoSource,
 			RunE: func(cmd *cobra.Command, args []string) error { return a.showConfig(cmd, kind, args[0], path) },
 		})
 	}
-	cmd.PersistentFlags().StringVarP(&path, "path", "p", "", "write the settings to this file")
+	cmd.PersistentFlags().StringVarP(&path, "path", "p", "", "the file to write the settings to, or the directory of an export")
 	return cmd
 }
 

@@ -20,14 +20,18 @@ var errRefused = errors.New("refused")
 
 // app is what the commands of one invocation share.
 type app struct {
+	args []string
+	// stdin is nil for a line of the prompt, which starts no other.
+	stdin          io.Reader
 	stdout, stderr io.Writer
 	settings       settings
 	sources        []string
 }
 
-// Run runs one dmctl command and returns its exit status: 0 for success, 1 for anything else.
-func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, stderr: stderr}
+// Run runs one dmctl command or, without any, those that it reads from stdin. It returns the exit
+// status: 0 for success, 1 for anything else.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{args: args, stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // On nil, cobra would read os.Args.
 	root.SetOut(stdout)
@@ -47,11 +51,18 @@ func (a *app) root() *cobra.Command {
 		a.operateSource(), a.checkTask(), a.startTask(), a.pauseTask(), a.resumeTask(), a.stopTask(),
 		a.updateTask(), a.waitTask(),
 		a.queryStatus(), a.verifyTask(), a.resync(), a.shardDDLLock(), a.binlog(), a.binlogSchema(),
-		a.listMember(), a.config(), a.encrypt(),
+		a.validation(), a.listMember(), a.transferSource(), a.operateLeader(), a.offlineMember(), a.config(), a.encrypt(),
 		// The old spellings.
 		hidden(a.showLocks("show-ddl-locks")), hidden(a.unlock("unlock-ddl-lock")),
 		hidden(a.handleError()), hidden(a.operateSchema()), hidden(a.getConfig()))
-	root.AddCommand(notOfferedCommands()...)
+	root.AddCommand(a.relayCommands()...)
+	lacksCommand := root.RunE
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 && a.stdin != nil {
+			return a.interact(cmd)
+		}
+		return lacksCommand(cmd, args)
+	}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
 
@@ -90,7 +101,7 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				_, _ = io.WriteString(cmd.ErrOrStderr(), cmd.UsageString())
-				return misuse(cmd, "`%s` needs a command; there is no interactive mode", cmd.CommandPath())
+				return misuse(cmd, "`%s` needs a command", cmd.CommandPath())
 			}
 			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
 				return misuse(cmd, "unknown command %q; did you mean %s?", args[0], strings.Join(similar, " or "))

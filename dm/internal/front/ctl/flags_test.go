@@ -26,6 +26,12 @@ var examples = map[string][]string{
 	"operate-schema": {"get shop -s s0 -d d -t t", "set shop -s s0 -d d -t t tb.sql"},
 	"list-member":    {""}, "encrypt": {"x"}, "get-config": {"task shop"},
 	"config task": {"shop"}, "config source": {"s0"}, "config master": {"m"}, "config worker": {"w"},
+	"config task-template": {"shop"}, "config export": {""}, "config import": {""},
+	"transfer-source": {"s0 w"}, "operate-leader": {"evict", "cancel-evict"}, "offline-member": {"-w -n w"},
+	"start-relay": {"-s s0"}, "stop-relay": {"-s s0"}, "pause-relay": {"-s s0"}, "resume-relay": {"-s s0"}, "purge-relay": {"-s s0 -f b.000002"},
+	"validation start": {"shop"}, "validation stop": {"shop"}, "validation status": {"shop"}, "validation show-error": {"shop"},
+	"validation ignore-error": {"shop 1"}, "validation resolve-error": {"shop 1"}, "validation clear-error": {"shop 1"},
+	"validation update": {"shop --cutover-binlog-pos b.000002:4"},
 }
 
 // other returns a value of a flag that is not its default.
@@ -55,7 +61,7 @@ func TestNoFlagIsIgnored(t *testing.T) {
 		}
 		name := strings.TrimPrefix(cmd.CommandPath(), "dmctl ")
 		if examples[name] == nil {
-			assert.True(t, cmd.HasSubCommands() || cmd.DisableFlagParsing, "%s needs an example", name)
+			assert.True(t, cmd.HasSubCommands(), "%s needs an example", name)
 		}
 		for _, args := range examples[name] {
 			line := name + " " + args

@@ -92,7 +92,7 @@ type outcome struct {
 
 func dmctl(t *testing.T, args ...string) outcome {
 	var stdout, stderr strings.Builder
-	exit := Run(t.Context(), args, &stdout, &stderr)
+	exit := Run(t.Context(), args, nil, &stdout, &stderr)
 	return outcome{exit, stdout.String(), stderr.String()}
 }
 

@@ -32,7 +32,7 @@ func (a *app) operateSource() *cobra.Command {
 	request := &pb.OperateSourceRequest{}
 	cmd := &cobra.Command{
 		Use:   "operate-source <create|update|stop|show> [file|source-id ...]",
-		Short: "Add, change, remove or list upstream servers",
+		Short: "Add, change, remove or list upstream servers", ValidArgs: []string{"create", "update", "stop", "show"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if sample {
 				a.noEffect(cmd, "with --print-sample-config", "source", "worker")

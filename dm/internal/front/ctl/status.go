@@ -123,10 +123,12 @@ func overallStage(task string, subtasks []subtask) string {
 	for _, s := range subtasks {
 		stages[s.Stage] = true
 		relay := s.source.GetRelayStatus().GetStage()
+		// Our worker reads the upstream while its relay log stands still.
+		stuck := (relay == pb.Stage_Paused || relay == pb.Stage_Stopped) && s.source.RelayStatus.FirstBinlog == ""
 		switch {
 		case s.Stage == pb.Stage_Paused && len(s.Result.GetErrors()) > 0:
 			return fmt.Sprintf("Error - source %s paused on an error; `query-status %s` shows it.", s.source.GetSource(), task)
-		case s.Stage == pb.Stage_Running && s.Unit == pb.UnitType_Sync && (relay == pb.Stage_Paused || relay == pb.Stage_Stopped):
+		case s.Stage == pb.Stage_Running && s.Unit == pb.UnitType_Sync && stuck:
 			return fmt.Sprintf("Error - the relay of source %s is %s; `query-status %s` shows why.", s.source.GetSource(), relay, task)
 		}
 	}

@@ -109,7 +109,7 @@ func (j *Job) scan(ctx context.Context, after compare.Key) error {
 // guard fails if the target has another row under the key of a member's row, and no other shard
 // accounts for it. Such a row was there before the task.
 func (j *Job) guard(ctx context.Context) error {
-	if err := j.lineUp(ctx); err != nil || j.keepsFirst() {
+	if err := j.lineUp(ctx); err != nil || j.keepsFirst() || j.Subtask.Replace {
 		return err
 	}
 	for scanner := j.comparison.Scan(nil); ; {
@@ -119,7 +119,7 @@ func (j *Job) guard(ctx context.Context) error {
 				if g := groups[id]; j.changed(g) != nil {
 					return dmerr.RowDoesNotFit.New("the row %s of shard %s has a key that is taken in %s; nothing was overwritten", g.Label, g.Shards[0].Table, j.order.Target).
 						Fix("Delete the row that is in the way from the target; or let `dmctl resync` overwrite such rows; " +
-							"or keep them, with `on-duplicate-logical: ignore`.")
+							"or set `on-duplicate-logical` to ignore, which keeps them, or to replace.")
 				}
 			}
 			return err

@@ -97,10 +97,12 @@ type member struct {
 	constants extract.Constants
 	table     *compare.Table
 	refused   error
+	// overwrites says that its rows replace those whose keys they have, as on-duplicate-logical allows a copy.
+	overwrites bool
 }
 
 func (m *member) change(c row.Change) apply.Change {
-	return apply.Change{Plan: m.plan, Change: m.constants.Add(c)}
+	return apply.Change{Plan: m.plan, Change: m.constants.Add(c), Safe: m.overwrites}
 }
 
 func (m *member) step() Step {
@@ -194,11 +196,14 @@ func (j *Job) prepareTarget(ctx context.Context) error {
 func (j *Job) newMember(s Shard, definition *schema.Table) *member {
 	extracted := j.Rules.Extracted(s.Name)
 	filled, constants := extract.With(definition, j.actual, extracted)
-	return &member{
+	m := &member{
 		Shard: s, constants: constants,
 		plan:  apply.NewPlan(apply.Table{Shard: s.Name, Target: j.order.Target, Source: filled, Actual: j.actual, Columns: s.Columns}),
 		table: &compare.Table{Source: j.Subtask.SourceID, Name: s.Name, Definition: definition, Columns: s.Columns, Constants: extracted, Read: j.read},
 	}
+	m.table.Where = j.Rules.Copied(s.Name)
+	m.overwrites = j.Subtask.Replace && (s.Reason == checkpoint.FirstCopy || s.Reason == checkpoint.Added) && m.plan.Repeatable()
+	return m
 }
 
 func (j *Job) read(ctx context.Context, table schema.Name, query string, visit func(*sql.Rows) error) error {

@@ -36,7 +36,7 @@ type want struct {
 // keepsFirst reports whether a row whose key is taken is left out, as on-duplicate-logical allows a copy.
 func (j *Job) keepsFirst() bool {
 	reason := j.order.Shards[0].Reason
-	return strings.EqualFold(j.Subtask.OnDuplicateLogical, "ignore") && (reason == checkpoint.FirstCopy || reason == checkpoint.Added)
+	return j.Subtask.KeepsDuplicates() && (reason == checkpoint.FirstCopy || reason == checkpoint.Added)
 }
 
 // changed returns the member whose row the target has in another form, if that is all that a key's rows say.

@@ -128,7 +128,7 @@ func (n *neighbours) otherShards(ctx context.Context, whole bool) ([]*compare.Ta
 			if stored := state.Shards[name]; definitions[at].Table == nil || whole && n.blank(state, stored) {
 				continue
 			}
-			table := &compare.Table{Source: s.id, Name: name, Definition: definitions[at].Table, Constants: s.rules.Extracted(name), Read: compare.Live(s.upstream.DB)}
+			table := &compare.Table{Source: s.id, Name: name, Definition: definitions[at].Table, Constants: s.rules.Extracted(name), Where: s.rules.Copied(name), Read: compare.Live(s.upstream.DB)}
 			if known := own[name]; i == 0 && known != nil {
 				table.Columns = known.Columns
 			} else if stored := state.Shards[name]; stored != nil {

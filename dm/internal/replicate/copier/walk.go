@@ -60,7 +60,7 @@ func (j walker) walkOne(ctx context.Context, m *member) error {
 		defer close(chunks)
 		return guard.Call(j.Logger, func() error {
 			// Cancelling a query would end the session, and with it the snapshot.
-			return j.view.Walk(ctx, m.Name, after, j.Sizes.Chunk, func(chunk snapshot.Chunk, last snapshot.Key) error {
+			return j.view.Walk(ctx, m.Name, m.table.Where, after, j.Sizes.Chunk, func(chunk snapshot.Chunk, last snapshot.Key) error {
 				select {
 				case chunks <- keyed{chunk, last}:
 					return nil
@@ -179,7 +179,7 @@ func (j walker) sound(ctx context.Context, m *member) (bool, error) {
 		return false, err
 	}
 	var first compare.Groups
-	err = j.view.Walk(ctx, m.Name, nil, snapshot.Size{Rows: probeRows, Bytes: j.Sizes.Chunk.Bytes}, func(chunk snapshot.Chunk, _ snapshot.Key) error {
+	err = j.view.Walk(ctx, m.Name, m.table.Where, nil, snapshot.Size{Rows: probeRows, Bytes: j.Sizes.Chunk.Bytes}, func(chunk snapshot.Chunk, _ snapshot.Key) error {
 		first, _, _ = alone.GroupsOf(alone.Shards[0], chunk.Rows) // A key that cannot be spelled leaves no probe.
 		return errEnough
 	})

@@ -126,7 +126,12 @@ func (d dispatch) turn(s *shard, st statement, act func(turn) error) error {
 	if reached, err := d.reach(s, st); err != nil || !reached {
 		return err
 	}
-	return d.f.guard(s, st.stop, func() error { return act(turn{d.f, s, st}) })
+	return d.f.guard(s, st.stop, func() error {
+		if err := d.f.forbidden(s, st); err != nil {
+			return err
+		}
+		return act(turn{d.f, s, st})
+	})
 }
 
 // reach reports whether a shard is to act on a statement now, with all its earlier rows written. A
@@ -189,6 +194,9 @@ func (d dispatch) together(st statement, first, second schema.Name, act func(fir
 	err := d.f.guard(reached[len(reached)-1], st.stop, func() error {
 		if st.failed() && !st.skipped() {
 			return turn{d.f, reached[0], st}.doubt()
+		}
+		if err := d.f.forbidden(reached[0], st); err != nil {
+			return err
 		}
 		return act(pair[0], pair[1])
 	})

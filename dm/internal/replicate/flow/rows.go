@@ -93,6 +93,9 @@ func (r *rowEvent) take() error {
 	if err != nil || w.ignores[event.Rows.Kind] {
 		return err
 	}
+	if err := f.forbiddenRows(s, event); err != nil {
+		return err
+	}
 	changes, err := f.Decode(event.Rows, s.Table)
 	if err != nil {
 		return err
@@ -109,7 +112,7 @@ func (r *rowEvent) take() error {
 		if at.Row = r.row; s.has(at) {
 			continue
 		}
-		skip, err := w.filter.Skips(changes[r.row])
+		skip, err := w.filter.Skips(changes[r.row], event.Time)
 		if err != nil {
 			return err
 		}

@@ -102,6 +102,9 @@ func (t turn) alter(alters ...ddl.Statement) error {
 	if err := t.adopt(); err != nil {
 		return err
 	}
+	if err := t.forbiddenClauses(alters); err != nil {
+		return err
+	}
 	change, err := t.readChange(t.s.Table, alters)
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package subtask
 
 import (
 	"context"
-	"errors"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/config"
@@ -29,16 +28,13 @@ type subtask struct {
 func New(env unit.Env) unit.Unit {
 	s := &subtask{env: env, syncer: syncer.New(env)}
 	// Settings that fail here fail Run too, which reports them.
-	if upstream, err := s.openUpstream(); err == nil {
+	if upstream, err := s.env.Upstream(); err == nil {
 		s.upstream = &upstream
+		if env.Metrics != nil {
+			env.Metrics.MustRegister(s.syncer.ExpiryGauge(s.upstream))
+		}
 	}
 	return s
-}
-
-func (s *subtask) openUpstream() (binlog.Source, error) {
-	source := s.env.Source
-	db, err := dbconn.Upstream(source.From)
-	return binlog.Source{DB: db, Config: source.From, Flavor: source.Flavor, GTID: source.EnableGTID, ServerID: source.ServerID, Logger: s.env.Logger}, err
 }
 
 // withLinks connects for the length of some work.
@@ -47,7 +43,7 @@ func (s *subtask) withLinks(ctx context.Context, work func(syncer.Links) error) 
 	if links.Rules, err = rules.New(s.env.Subtask, s.env.Source); err != nil {
 		return err
 	}
-	if links.Upstream, err = s.openUpstream(); err != nil {
+	if links.Upstream, err = s.env.Upstream(); err != nil {
 		return err
 	}
 	defer func() { _ = links.Upstream.DB.Close() }()
@@ -59,8 +55,9 @@ func (s *subtask) withLinks(ctx context.Context, work func(syncer.Links) error) 
 }
 
 func (s *subtask) Run(ctx context.Context) error {
-	if err := errors.Join(s.env.Subtask.Unsupported(), s.env.Source.Unsupported()); err != nil {
-		return err
+	if !s.env.Source.Enable {
+		return dmerr.BadConfig.New("source %q is disabled", s.env.Source.SourceID).
+			Fix("Set enable: true in its file, and run `operate-source update`.")
 	}
 	return s.withLinks(ctx, func(links syncer.Links) error {
 		if err := links.Upstream.DB.PingContext(ctx); err != nil {

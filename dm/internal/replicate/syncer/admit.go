@@ -39,6 +39,7 @@ func (r starter) start(ctx context.Context, stored *checkpoint.State, lost *gap)
 	if err != nil {
 		return start, err
 	}
+	*r.Upstream.Era = eraOf(start.State)
 	for _, shard := range start.State.Shards {
 		if shard.Copy != nil && shard.Copy.Begun {
 			// A predecessor's rows may still be on their way.

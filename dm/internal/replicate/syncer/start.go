@@ -39,7 +39,7 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	switch startTime := r.env.StartTime; {
 	case startTime != "" && (stored == nil || stored.Source.Started != startTime):
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.Upstream.AtClock(ctx, startTime) })
-	case stock != nil && stock.Global.File != "" && (stored == nil || stockIsAhead(stock, stored)):
+	case stock != nil && stock.Global.File != "" && (stored == nil || r.stockIsAhead(stock, stored)):
 		start.KeepStock = true
 		state, err = r.takeOver(ctx)
 	case stored == nil && r.copiesTables():
@@ -48,7 +48,7 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	case stored == nil:
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.metaLocation(ctx) })
 	case stored.Source.Server != server:
-		state, err = stored, r.followFailover(ctx, stored)
+		state, err = stored, r.followFailover(ctx, stored, server)
 	default:
 		return flow.Start{State: stored}, nil
 	}
@@ -144,10 +144,11 @@ func (r starter) addGhosts(ctx context.Context, state *checkpoint.State) error {
 
 // stockIsAhead reports whether a stock worker has run since we did: what we write to its table
 // never lies past our own state.
-func stockIsAhead(stock *checkpoint.Stock, ours *checkpoint.State) bool {
+func (r starter) stockIsAhead(stock *checkpoint.Stock, ours *checkpoint.State) bool {
 	past := func(at binlog.Location, cursor checkpoint.Cursor) bool {
 		at.Era = cursor.From.Era
-		return cursor.From.Point().Before(at.Point())
+		// The row of a shard that was held across a failover may still name the former server's binlog.
+		return cursor.From.Point().Before(at.Point()) && !(r.Upstream.GTID && at.PrecedesByGTID(cursor.From))
 	}
 	for name, row := range stock.Shards {
 		cursor := ours.Source.Head
@@ -194,30 +195,38 @@ func (r starter) takeOver(ctx context.Context) (*checkpoint.State, error) {
 }
 
 // followFailover finds the state's places, by GTID, on another server that now has the source's address.
-func (r starter) followFailover(ctx context.Context, state *checkpoint.State) error {
+func (r starter) followFailover(ctx context.Context, state *checkpoint.State, server string) error {
 	if !r.Upstream.GTID {
 		return dmerr.Binlog.New("%s is now another server than the one whose binlog positions the checkpoint holds", r.Upstream.Config.Addr()).
 			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or run `dmctl resync`, which goes on from the present.")
 	}
-	cursors, exact := []*checkpoint.Cursor{&state.Source.Head}, true
-	for _, shard := range state.Shards {
-		if shard.Cursor != nil {
-			cursors = append(cursors, shard.Cursor)
-		}
-		next := cmp.Or(shard.Cursor, &state.Source.Head).Next
-		exact = exact && !slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool { return !row.Before(next) })
-		shard.Applied, shard.StockEnd = nil, binlog.Point{}
-	}
-	era := state.Source.Head.From.Era + 1
-	for _, cursor := range cursors {
-		// Another server may cut a transaction's rows into other events.
-		exact = exact && cursor.Next.Event <= 1 && cursor.Next.Row == 0
+	head, era, exact := state.Source.Head, state.Source.Head.From.Era+1, true
+	move := func(cursor *checkpoint.Cursor) error {
 		from, err := r.Upstream.Locate(ctx, cursor.From.GTID())
 		if err != nil {
 			return fmt.Errorf("following the source to its new server: %w", err)
 		}
+		// Another server may cut a transaction's rows into other events.
+		exact = exact && cursor.Next.Event <= 1 && cursor.Next.Row == 0
 		from.Era = era
 		*cursor = checkpoint.At(from)
+		return nil
+	}
+	if err := move(&state.Source.Head); err != nil {
+		return err
+	}
+	for _, shard := range state.Shards {
+		next := cmp.Or(shard.Cursor, &head).Next
+		if shard.Cursor != nil {
+			if err := move(shard.Cursor); binlogLost(err) && r.Upstream.HasFormer(ctx, server, shard.Cursor.From) {
+				// The new server has purged what the shard needs, so it keeps its place in the relay log.
+				continue
+			} else if err != nil {
+				return err
+			}
+		}
+		exact = exact && !slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool { return !row.Before(next) })
+		shard.Applied, shard.StockEnd = nil, binlog.Point{}
 	}
 	if !exact && !r.env.Subtask.SafeMode {
 		return dmerr.Binlog.New("%s is now another server, and part of a transaction of the former one is applied, which cannot be told on this one", r.Upstream.Config.Addr()).
@@ -225,4 +234,15 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State) er
 	}
 	state.Source.SafeUntil, state.Source.Repairs = binlog.Point{}, nil
 	return nil
+}
+
+// eraOf tells the state's places on the present server from those on a former one.
+func eraOf(state *checkpoint.State) binlog.Era {
+	floor := state.Source.Head.From
+	for _, shard := range state.Shards {
+		if c := shard.Cursor; c != nil && c.From.Era == floor.Era && c.From.Point().Before(floor.Point()) {
+			floor = c.From
+		}
+	}
+	return binlog.Era{Number: floor.Era, Floor: floor.GTID()}
 }

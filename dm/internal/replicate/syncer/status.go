@@ -18,8 +18,6 @@ import (
 const (
 	stageBlocked     = "blocked"
 	upstreamPatience = 2 * time.Second
-	// A pinned binlog is warned of when it has lived through this share of the time that it is kept.
-	expiryWarning = 0.5
 )
 
 // progress is what a run shows of itself. It is replaced, never changed.
@@ -56,6 +54,9 @@ func (s *Syncer) Status(ctx context.Context, upstream *binlog.Source) *pb.SubTas
 	sync := &pb.SyncStatus{
 		TotalEvents: events, TotalTps: rate, RecentTps: recent, TotalRows: rows, TotalRps: rate, RecentRps: recent,
 		BinlogType: "remote", SecondsBehindMaster: shown.lag(), Warnings: shown.warnings(),
+	}
+	if s.env.Relay != nil {
+		sync.BinlogType = "local"
 	}
 	if shown.Applied.File != "" {
 		sync.SyncerBinlog, sync.SyncerBinlogGtid, sync.SyncerPosition = shown.Applied.String(), shown.Applied.GTID(), positionOf(shown.Applied)
@@ -159,22 +160,7 @@ func (s *Syncer) compareWithUpstream(ctx context.Context, upstream *binlog.Sourc
 		sync.MasterBinlog, sync.MasterBinlogGtid, sync.MasterPosition = head.String(), head.GTID(), positionOf(head)
 		sync.Synced = shown.Settled() && shown.awaiting == "" && shown.retrying == "" && sync.MasterBinlog == sync.SyncerBinlog
 	}
-	pin := shown.First
-	if shown.Stopped == 0 || pin.Logged == 0 {
-		return
+	if warning := shown.expiry(ctx, upstream).warning(); warning != "" {
+		sync.Warnings = append(sync.Warnings, warning)
 	}
-	age := time.Since(time.Unix(int64(pin.Logged), 0))
-	if kept, err := upstream.Expiry(ctx); err == nil && kept > 0 && age.Seconds() > expiryWarning*kept.Seconds() {
-		sync.Warnings = append(sync.Warnings, fmt.Sprintf(
-			"%s needs the binlog from %s on, which is %s old, and the source lets it expire after %s: release the shard, or raise binlog_expire_logs_seconds",
-			pin.Name, pin.At, span(age), span(kept)))
-	}
-}
-
-func span(d time.Duration) string {
-	const day = 24 * time.Hour
-	if d < 2*day {
-		return d.Round(time.Second).String()
-	}
-	return fmt.Sprintf("%d days", d/day)
 }

@@ -65,6 +65,7 @@ func (s *Syncer) Run(ctx context.Context, links Links) (err error) {
 
 // runOnce first bridges a gap, if it is given one.
 func (s *Syncer) runOnce(ctx context.Context, links Links, lost *gap) error {
+	links.Upstream.Era = &binlog.Era{}
 	r := s.newRun(ctx, links)
 	defer r.close()
 	err := r.open(lost)

@@ -12,6 +12,8 @@ import (
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -28,12 +30,21 @@ type Env struct {
 	// it must give way to progress made since the start.
 	StartTime string
 	Logger    *zap.Logger
+	// Relay is nil unless the worker keeps a relay log of the source.
+	Relay binlog.Relay
 	// Metrics is the unit's own. Its series get task and source labels unless they have them, and
 	// a collector replaces an earlier one of the same name.
 	Metrics prometheus.Registerer
 	// Connected is for Run to call once both databases have answered. Until then a retry counts as
 	// failing, however long it takes.
 	Connected func()
+}
+
+// Upstream returns the source's binlog, over a new pool that the caller closes. It does not connect yet.
+func (e Env) Upstream() (binlog.Source, error) {
+	s := e.Source
+	db, err := dbconn.Upstream(s.From)
+	return binlog.Source{DB: db, Config: s.From, Flavor: s.Flavor, GTID: s.EnableGTID, ServerID: s.ServerID, Logger: e.Logger, Relay: e.Relay}, err
 }
 
 // Unit is one task on one source. Calls of Run never overlap; the other methods may be called at

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -28,6 +29,11 @@ func (v *view) value(key string) string {
 	return ""
 }
 
+// served returns the source that the worker has, or else the one whose relay log it keeps.
+func (v *view) served(worker string) string {
+	return cmp.Or(v.source, v.value(store.RelayWorkerKey(worker)))
+}
+
 // follow runs what etcd asks for until the session or ctx ends, which also ends every subtask.
 func (w *worker) follow(ctx context.Context, s *session) error {
 	ctx, end := context.WithCancelCause(ctx)
@@ -36,7 +42,8 @@ func (w *worker) follow(ctx context.Context, s *session) error {
 	defer w.adopt(ctx, s, &view{})
 
 	alive := store.KeepaliveKey(w.cfg.Name)
-	changes := store.Changes(ctx, w.etcd, alive, store.BoundKey(w.cfg.Name), store.StagePrefix)
+	changes := store.Changes(ctx, w.etcd, alive, store.BoundKey(w.cfg.Name), store.StagePrefix,
+		store.SourcePrefix, store.RelayWorkerKey(w.cfg.Name), store.RelayStagePrefix, store.ValidatorStagePrefix)
 	var source string
 	for retry := time.After(0); ; {
 		select {
@@ -56,7 +63,7 @@ func (w *worker) follow(ctx context.Context, s *session) error {
 		case v.keys[alive].Lease != int64(s.lease.ID):
 			return errSuperseded
 		default:
-			source = v.source
+			source = v.served(w.cfg.Name)
 			w.adopt(ctx, s, v)
 		}
 	}
@@ -70,6 +77,7 @@ func (w *worker) read(ctx context.Context, guess string) (*view, error) {
 	reply, err := w.etcd.Txn(ctx).Then(
 		store.Scan(store.Prefix(store.StagePrefix, guess)), store.Scan(store.Prefix(store.SubtaskPrefix, guess)), store.Scan(store.TaskArgsPrefix),
 		clientv3.OpGet(store.SourceKey(guess)), clientv3.OpGet(bound), clientv3.OpGet(store.KeepaliveKey(w.cfg.Name)),
+		clientv3.OpGet(store.RelayWorkerKey(w.cfg.Name)), clientv3.OpGet(store.RelayStageKey(guess)), store.Scan(store.Prefix(store.ValidatorStagePrefix, guess)),
 	).Commit()
 	if err != nil {
 		return nil, err
@@ -80,15 +88,18 @@ func (w *worker) read(ctx context.Context, guess string) (*view, error) {
 			v.keys[string(kv.Key)] = kv
 		}
 	}
-	if v.keys[bound] == nil {
+	if v.keys[bound] != nil {
+		binding, err := store.Decode[store.Binding](v.keys[bound])
+		if err != nil {
+			return nil, err
+		}
+		v.source = binding.Source
+	}
+	if served := v.served(w.cfg.Name); served != guess {
+		return w.read(ctx, served)
+	}
+	if v.source == "" {
 		return v, nil
-	}
-	binding, err := store.Decode[store.Binding](v.keys[bound])
-	if err != nil {
-		return nil, err
-	}
-	if v.source = binding.Source; v.source != guess {
-		return w.read(ctx, v.source)
 	}
 	for _, kv := range reply.Responses[0].GetResponseRange().Kvs {
 		_, task, err := store.SourceAndTask(store.StagePrefix, kv)
@@ -110,6 +121,7 @@ func (w *worker) adopt(ctx context.Context, s *session, v *view) {
 		w.logger.Info("source changed", zap.String("from", w.source), zap.String("to", v.source))
 		w.source = v.source
 	}
+	w.adoptRelay(ctx, s.secretKey, v)
 	wanted := map[*subtask]bool{}
 	for _, task := range v.tasks {
 		grant := grant{
@@ -120,13 +132,15 @@ func (w *worker) adopt(ctx context.Context, s *session, v *view) {
 		if current == nil || current.grant != grant {
 			current = w.start(ctx, grant, s.secretKey, current)
 		}
-		current.command(order{
-			stage: v.keys[store.StageKey(v.source, task)],
-			configs: configs{
-				subtask: v.value(store.SubtaskKey(v.source, task)), source: v.value(store.SourceKey(v.source)),
-				args: v.value(store.TaskArgsKey(v.source, task)),
-			},
-		})
+		c := configs{
+			subtask: v.value(store.SubtaskKey(v.source, task)), source: v.value(store.SourceKey(v.source)),
+			args: v.value(store.TaskArgsKey(v.source, task)),
+		}
+		if k := w.relay.Load(); k != nil {
+			c.relay = k.log
+		}
+		current.command(order{stage: v.keys[store.StageKey(v.source, task)], configs: c})
+		w.adoptValidator(current, v.keys[store.ValidatorStageKey(v.source, task)], c)
 		wanted[current] = true
 	}
 	for _, current := range w.subtasks {

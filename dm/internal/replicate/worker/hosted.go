@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -14,13 +13,17 @@ import (
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
 )
 
 // closeTimeout is how long a closing unit's calls get to notice that they are cancelled.
 const closeTimeout = 5 * time.Second
 
-// configs holds the stored texts from which a unit is made.
-type configs struct{ subtask, source, args string }
+// configs holds the stored texts from which a unit is made, and the relay log, if any, that it reads.
+type configs struct {
+	subtask, source, args string
+	relay                 binlog.Relay
+}
 
 // hosted is a unit with what has to end when it closes.
 type hosted struct {
@@ -61,7 +64,7 @@ func (s *subtask) open(c configs) error {
 }
 
 func (s *subtask) environment(c configs) (unit.Env, error) {
-	env := unit.Env{Store: s.store, Worker: s.grant.worker, Logger: s.logger, Connected: s.connected}
+	env := unit.Env{Store: s.store, Worker: s.grant.worker, Logger: s.logger, Connected: s.connected, Relay: c.relay}
 	if c.source == "" {
 		return env, store.NoSource(s.grant.source)
 	}
@@ -83,7 +86,7 @@ func (s *subtask) environment(c configs) (unit.Env, error) {
 	source.From.Password = security.Decrypt(s.secretKey, source.From.Password)
 	subtask.To.Password = security.Decrypt(s.secretKey, subtask.To.Password)
 	subtask.From, subtask.Flavor, subtask.ServerID, subtask.EnableGTID = source.From, source.Flavor, source.ServerID, source.EnableGTID
-	return env, cmp.Or(source.Unsupported(), subtask.Unsupported())
+	return env, subtask.Unsupported()
 }
 
 // host closes the present unit, if any, and puts next in its place.

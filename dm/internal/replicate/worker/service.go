@@ -31,6 +31,10 @@ func (w *worker) QueryStatus(ctx context.Context, request *pb.QueryStatusRequest
 		return reply, nil
 	}
 	source, subtasks := w.snapshot()
+	relay := w.relay.Load()
+	if source == "" && relay != nil {
+		source = relay.source
+	}
 	if source == "" {
 		reply.Msg = dmerr.WorkerDown.New("worker %q has no source at present", w.cfg.Name).Fix("Try again; `list-member --worker` shows the bindings.").Error()
 		return reply, nil
@@ -42,6 +46,7 @@ func (w *worker) QueryStatus(ctx context.Context, request *pb.QueryStatusRequest
 	}
 	reply.SubTaskStatus = make([]*pb.SubTaskStatus, len(tasks))
 	var group sync.WaitGroup
+	group.Go(func() { reply.SourceStatus.RelayStatus = relay.status(ctx) })
 	for i, task := range tasks {
 		if s := subtasks[task]; s != nil {
 			group.Go(func() { reply.SubTaskStatus[i] = s.status(ctx) })
@@ -51,6 +56,11 @@ func (w *worker) QueryStatus(ctx context.Context, request *pb.QueryStatusRequest
 		reply.SubTaskStatus[i] = &pb.SubTaskStatus{Name: task, Status: &pb.SubTaskStatus_Msg{Msg: fmt.Sprintf("no sub task with name %s has started", task)}}
 	}
 	group.Wait()
+	for _, status := range reply.SubTaskStatus {
+		if warning := relay.warning(); warning != "" && status.GetSync() != nil {
+			status.GetSync().Warnings = append(status.GetSync().Warnings, warning)
+		}
+	}
 	return reply, nil
 }
 
@@ -103,6 +113,7 @@ func (s *subtask) status(ctx context.Context) *pb.SubTaskStatus {
 	case !now.recovered():
 		status.Retrying, status.RetryingSince = unit.Text(now.err.Error()), now.since.Format(time.RFC3339)
 	}
+	s.showValidator(status)
 	if sync := status.GetSync(); sync != nil {
 		sync.Synced = sync.Synced && status.Retrying == "" && len(status.Result.GetErrors()) == 0
 		if since := s.grant.lease.Unanswered(); since != nil {

@@ -70,6 +70,8 @@ type subtask struct {
 	interrupt context.CancelFunc
 	state     state
 	hosted    *hosted
+	// validator is nil if the subtask has none.
+	validator *validator
 }
 
 // command passes on an order, unless it is known already.
@@ -239,6 +241,9 @@ func (s *subtask) exportMetrics() *metrics.Scope {
 	scope.MustRegister(s.retries, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "dm_worker_subtask_stage", Help: "Stage of the subtask: 2 running, 3 paused, 5 finished, others in between.",
 	}, func() float64 { return float64(s.current().stage) }))
+	scope.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "dm_worker_validator_wrong_rows", Help: "Rows that the validator has reported, and that are neither mended nor ignored.",
+	}, func() float64 { return float64(s.wrongRows()) }))
 	return scope
 }
 

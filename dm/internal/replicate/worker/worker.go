@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -37,12 +38,17 @@ type worker struct {
 	masters *rpc.Pool
 	// reread asks for a read of etcd although no watch has fired.
 	reread chan struct{}
-	// alive counts the subtasks that have not closed yet.
+	// alive counts the subtasks, validators and relay logs that have not closed yet.
 	alive sync.WaitGroup
 
 	mu       sync.Mutex
 	source   string
 	subtasks map[string]*subtask
+	// relay is nil unless the worker keeps a relay log. Only changing it needs mu.
+	relay atomic.Pointer[keeper]
+	// relayMetrics is open while the worker serves a source, which is relaySource.
+	relayMetrics *metrics.Scope
+	relaySource  string
 	// seen is the revision of etcd that source and subtasks reflect; advanced closes when it moves.
 	seen     int64
 	advanced chan struct{}

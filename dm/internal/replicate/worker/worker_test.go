@@ -203,9 +203,9 @@ func TestTasksOfOneSourceAreIndependent(t *testing.T) {
 	require.False(t, ended(first.Ended))
 	require.NotContains(t, w.Metrics(t), `task="t2"`)
 
-	m.PutSubtask(t, "s0", "physical", "import-mode = 'physical'")
-	require.Contains(t, awaitStage(t, m, "physical", pb.Stage_Paused).Result.Errors[0].Message, "physical")
-	resumed := m.Operate(t, pb.TaskOp_Resume, "physical")[0]
+	m.PutSubtask(t, "s0", "dump", "mode = 'dump'")
+	require.Contains(t, awaitStage(t, m, "dump", pb.Stage_Paused).Result.Errors[0].Message, "task-mode dump")
+	resumed := m.Operate(t, pb.TaskOp_Resume, "dump")[0]
 	require.False(t, resumed.Result)
 	require.Contains(t, resumed.Msg, fmt.Sprint(dmerr.Unsupported.Code))
 	require.Empty(t, w.Runs)

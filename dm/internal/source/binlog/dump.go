@@ -58,17 +58,34 @@ func claimID(preferred uint32) uint32 {
 	}
 }
 
-// dump is a connection on which the server sends its binlog. The library logs in; the packets are
+// dump gives events as a server sends them.
+type dump interface {
+	// next returns the next event, which is valid until the next call.
+	next() ([]byte, error)
+	close()
+}
+
+// link is a connection on which the server sends its binlog. The library logs in; the packets are
 // read here, into one buffer, because it copies each twice.
-type dump struct {
+type link struct {
 	in     *bufio.Reader
 	header [4]byte
 	packet []byte
-	close  func()
+	end    func()
 }
 
-// startDump asks for the binlog from a location on. The connection closes when ctx ends.
-func (s Source) startDump(ctx context.Context, from Location, preferredID uint32, flags uint16) (*dump, error) {
+func (d *link) close() { d.end() }
+
+// startDump asks for the binlog from a location on, until ctx ends.
+func (s Source) startDump(ctx context.Context, from Location, preferredID uint32, flags uint16) (dump, error) {
+	if s.Relay != nil {
+		return s.startRelayed(ctx, from, flags)
+	}
+	return s.dial(ctx, from, preferredID, flags, "")
+}
+
+// dial asks the server, which must have the identity if one is given.
+func (s Source) dial(ctx context.Context, from Location, preferredID uint32, flags uint16, identity string) (*link, error) {
 	secure, err := dbconn.TLS(s.Config)
 	if err != nil {
 		return nil, err
@@ -83,11 +100,14 @@ func (s Source) startDump(ctx context.Context, from Location, preferredID uint32
 		replicaIDs.Delete(id)
 	})
 	unwatch := context.AfterFunc(ctx, release)
-	d := &dump{close: func() { unwatch(); release() }}
+	d := &link{end: func() { unwatch(); release() }}
 
 	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
 	conn, err := client.ConnectWithDialer(ctx, "tcp", s.Config.Addr(), s.Config.User, s.Config.Password, "", dial,
 		func(c *client.Conn) error { c.SetTLSConfig(secure); return nil })
+	if err == nil && identity != "" {
+		err = checkIdentity(conn, identity)
+	}
 	if err == nil {
 		err = requestBinlog(conn, from, id, flags)
 	}
@@ -100,6 +120,18 @@ func (s Source) startDump(ctx context.Context, from Location, preferredID uint32
 	}
 	d.in = bufio.NewReaderSize(conn.Conn.Conn, readBuffer)
 	return d, nil
+}
+
+// checkIdentity fails as a lost connection does, after which the caller asks anew who the server is.
+func checkIdentity(conn *client.Conn, want string) error {
+	result, err := conn.Execute(identityQuery(isMariaIdentity(want)))
+	if err != nil {
+		return err
+	}
+	if found, err := result.GetString(0, 0); err != nil || found != want {
+		return fmt.Errorf("another server than %s has taken the address: %w", want, driver.ErrBadConn)
+	}
+	return nil
 }
 
 func requestBinlog(conn *client.Conn, from Location, id uint32, flags uint16) error {
@@ -146,8 +178,7 @@ func dumpOffset(from Location) uint32 {
 	return uint32(from.Offset)
 }
 
-// next returns the next event, which is valid until the next call.
-func (d *dump) next() ([]byte, error) {
+func (d *link) next() ([]byte, error) {
 	if cap(d.packet) > keptBuffer {
 		d.packet = nil
 	}

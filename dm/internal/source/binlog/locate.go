@@ -207,8 +207,7 @@ func (s Source) scan(ctx context.Context, file string, setup func(*reader)) (Loc
 	if mariaDB {
 		flags |= dumpAnnotations
 	} else {
-		// The set that opens a file leaves out transactions that were restored from a backup.
-		purged, err := s.value(ctx, "SELECT @@GLOBAL.gtid_purged")
+		purged, err := s.unlogged(ctx, file)
 		if err != nil {
 			return Location{}, err
 		}

@@ -121,12 +121,17 @@ func (r *reader) format(h header, body []byte) error {
 		release := &r.server.Release
 		_, _ = fmt.Sscanf(string(body[versionAt:][:versionSize]), "%d.%d.%d", &release[0], &release[1], &release[2])
 	}
-	// It ends in the checksum algorithm, and room for a checksum even if there is none.
-	r.checksummed = len(body) > checksumSize && body[len(body)-checksumSize-1] == 1
+	r.checksummed = announcesChecksums(body)
 	if r.onFormat != nil {
 		return r.onFormat()
 	}
 	return nil
+}
+
+// announcesChecksums reads the event that opens a file. It ends in the checksum algorithm, and room
+// for a checksum even if there is none.
+func announcesChecksums(body []byte) bool {
+	return len(body) > checksumSize && body[len(body)-checksumSize-1] == 1
 }
 
 func clock(unix uint32) string { return time.Unix(int64(unix), 0).UTC().Format(time.RFC3339) }

@@ -38,6 +38,13 @@ type Source struct {
 	// ServerID is the replica id of one stream at a time. Any others take random ids.
 	ServerID uint32
 	Logger   *zap.Logger
+	// Relay, unless nil, is read in place of the server wherever it has the events.
+	Relay Relay
+	// Era is nil for a caller that has no locations of a former server.
+	Era *Era
+
+	// former is set to read the relay log of a server that no longer has the address.
+	former string
 }
 
 // Head returns the end of the binlog. Unless writes are locked out, its GTID set may lack
@@ -82,10 +89,18 @@ func (s Source) Identity(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return s.value(ctx, identityQuery(mariaDB))
+}
+
+const mariaIdentity = "mariadb-"
+
+func isMariaIdentity(identity string) bool { return strings.HasPrefix(identity, mariaIdentity) }
+
+func identityQuery(mariaDB bool) string {
 	if mariaDB {
-		return s.value(ctx, "SELECT CONCAT('mariadb-', @@GLOBAL.server_id)")
+		return "SELECT CONCAT('" + mariaIdentity + "', @@GLOBAL.server_id)"
 	}
-	return s.value(ctx, "SELECT @@GLOBAL.server_uuid")
+	return "SELECT @@GLOBAL.server_uuid"
 }
 
 // Expiry returns how long the server keeps its binlog, or 0 if it never purges by age.
@@ -118,8 +133,8 @@ func (s Source) isMariaDB(ctx context.Context) (bool, error) {
 	return strings.Contains(version, "MariaDB"), err
 }
 
-// files lists the binlog's files, oldest first.
-func (s Source) files(ctx context.Context) ([]string, error) {
+// OwnFiles lists the binlog files that the server has, oldest first.
+func (s Source) OwnFiles(ctx context.Context) ([]string, error) {
 	rows, err := s.query(ctx, "SHOW BINARY LOGS")
 	if dbconn.Code(err) == codeNoBinlog || err == nil && len(rows) == 0 {
 		return nil, s.binlogOff()

@@ -50,8 +50,7 @@ func (s Source) Open(ctx context.Context, from Location, wanted func(schema.Name
 		}
 		from.gtids = exact.gtids
 	}
-	done, err := parseSet(from.GTID())
-	if err != nil {
+	if _, err := parseSet(from.GTID()); err != nil {
 		return nil, err
 	}
 	server, err := s.describe(ctx)
@@ -59,31 +58,51 @@ func (s Source) Open(ctx context.Context, from Location, wanted func(schema.Name
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	var flags uint16
-	if server.MariaDB {
-		flags = dumpAnnotations
-	}
-	d, err := s.startDump(ctx, from, s.ServerID, flags)
-	if err != nil {
-		cancel()
-		return nil, err
-	}
-
 	st := &Stream{events: make(chan Event, queueEvents), cancel: cancel}
-	r := s.newReader(ctx, from, server, wanted, func(e Event) error { return st.send(ctx, e) })
-	r.tracking = s.GTID || from.GTID() != ""
-	if s.GTID && !server.MariaDB {
-		r.done = done
+	emit := func(e Event) error { return st.send(ctx, e) }
+	r := s.newReader(ctx, from, server, wanted, emit)
+	var d dump
+	if from.Era >= s.Era.Get() {
+		if d, err = s.follow(ctx, r); err != nil {
+			cancel()
+			return nil, err
+		}
 	}
-	r.log.Debug("reading the binlog", zap.Stringer("from", from))
+	read := func() (err error) {
+		if d == nil {
+			if from, err = s.readFormer(ctx, from, server, wanted, emit); err != nil {
+				return err
+			}
+			r = s.newReader(ctx, from, server, wanted, emit)
+			if d, err = s.follow(ctx, r); err != nil {
+				return err
+			}
+		}
+		return s.read(ctx, d, r)
+	}
 	go func() {
 		defer close(st.events)
 		defer cancel()
-		if st.err = guard.Call(r.log, func() error { return s.read(ctx, d, r) }); errors.Is(st.err, errHead) {
+		if st.err = guard.Call(r.log, read); errors.Is(st.err, errHead) {
 			st.err = s.lost(io.EOF, r.at) // the server is shutting down
 		}
 	}()
 	return st, nil
+}
+
+// follow readies a new reader for a stream, and starts its dump.
+func (s Source) follow(ctx context.Context, r *reader) (d dump, err error) {
+	var flags uint16
+	if r.server.MariaDB {
+		flags = dumpAnnotations
+	} else if s.GTID {
+		if r.done, err = parseSet(r.at.GTID()); err != nil {
+			return nil, err
+		}
+	}
+	r.tracking = s.GTID || r.at.GTID() != ""
+	r.log.Debug("reading the binlog", zap.Stringer("from", r.at))
+	return s.startDump(ctx, r.at, s.ServerID, flags)
 }
 
 // newReader returns a reader that can ask the source what it takes to interpret an event.
@@ -135,7 +154,7 @@ func (st *Stream) queuedBytes() int64 {
 }
 
 // read feeds a dump to a reader until either fails, and closes both.
-func (s Source) read(ctx context.Context, d *dump, r *reader) error {
+func (s Source) read(ctx context.Context, d dump, r *reader) error {
 	defer d.close()
 	defer r.close()
 	for {
@@ -156,13 +175,15 @@ func (s Source) read(ctx context.Context, d *dump, r *reader) error {
 func (s Source) lost(err error, at Location) error {
 	const accessDenied, privilegeNeeded = 1045, 1227
 	switch code := dbconn.Code(err); {
+	case errors.As(err, new(*dmerr.Error)):
+		return err
 	case dbconn.Transient(err):
 		return dmerr.Upstream.Wrap(err, "lost the binlog connection to %s after %s", s.Config.Addr(), at).
 			Fix("Check that the server is running and can be reached.")
 	case code == accessDenied || code == privilegeNeeded:
 		return dmerr.Upstream.Wrap(err, "user %q may not read the binlog of %s", s.Config.User, s.Config.Addr()).
 			Fix("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* to that user, then run resume-task.")
-	case code == codeCannotSend && strings.Contains(err.Error(), "Could not find first log"):
+	case isPurged(err):
 		return dmerr.Binlog.Wrap(err, "binlog file %s is not on %s: it was purged, or belongs to another server", at.File, s.Config.Addr()).
 			Fix(remedyPurged)
 	case code == codeCannotSend && !strings.Contains(err.Error(), "same server_"):
@@ -173,6 +194,10 @@ func (s Source) lost(err error, at Location) error {
 			Fix("Give the source a server-id that no other replica has, then run resume-task.")
 	}
 	return s.explain(err)
+}
+
+func isPurged(err error) bool {
+	return dbconn.Code(err) == codeCannotSend && strings.Contains(err.Error(), "Could not find first log")
 }
 
 const (

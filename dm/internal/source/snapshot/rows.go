@@ -61,17 +61,17 @@ func (s *Snapshot) rows(ctx context.Context, table schema.Name, clauses, tag str
 	})
 }
 
-// Walk gives a table's rows after a key to take, in the server's order, with the key of each chunk's
-// last row. The table and the snapshot are free while take runs. A table that has no key to walk by
-// is read as by Select, and its chunks have no key.
-func (s *Snapshot) Walk(ctx context.Context, table schema.Name, after Key, size Size, take func(Chunk, Key) error) error {
+// Walk gives a table's rows that meet a condition, if one is given, and come after a key to take, in
+// the server's order, with the key of each chunk's last row. The table and the snapshot are free while
+// take runs. A table that has no key to walk by is read as by Select, and its chunks have no key.
+func (s *Snapshot) Walk(ctx context.Context, table schema.Name, only string, after Key, size Size, take func(Chunk, Key) error) error {
 	definition, err := s.Define(ctx, table)
 	if err != nil {
 		return err
 	}
 	key := walkKey(definition.Table)
 	if key == nil {
-		return s.Select(ctx, table, "", "", size, func(chunk Chunk) error { return take(chunk, nil) })
+		return s.Select(ctx, table, only, "", size, func(chunk Chunk) error { return take(chunk, nil) })
 	}
 	columns := make([]string, len(key))
 	for i, at := range key {
@@ -85,7 +85,7 @@ func (s *Snapshot) Walk(ctx context.Context, table schema.Name, after Key, size 
 		}
 		var chunk Chunk
 		sent := 0
-		clauses := fmt.Sprintf("%s ORDER BY %s LIMIT %d", shards.Where(condition), strings.Join(columns, ", "), limit)
+		clauses := fmt.Sprintf("%s ORDER BY %s LIMIT %d", shards.Where(only, condition), strings.Join(columns, ", "), limit)
 		err := s.rows(ctx, table, clauses, "", func(r row.Row, bytes int) error {
 			// Rows that are longer than expected are read again with the next chunk.
 			if sent++; !chunk.full(size) {

@@ -78,7 +78,7 @@ func (f fixture) take() *Snapshot {
 func table(name string) schema.Name { return schema.Name{Schema: "db", Table: name} }
 
 func (f fixture) walk(s *Snapshot, name string, after Key, size Size) (rows []row.Row, keys []Key) {
-	require.NoError(f, s.Walk(f.Context(), table(name), after, size, func(chunk Chunk, last Key) error {
+	require.NoError(f, s.Walk(f.Context(), table(name), "", after, size, func(chunk Chunk, last Key) error {
 		require.LessOrEqual(f, len(chunk.Rows), size.Rows)
 		rows, keys = append(rows, chunk.Rows...), append(keys, last)
 		return nil
@@ -149,7 +149,7 @@ func (f fixture) ddl() {
 	for _, statement := range []string{"ALTER TABLE db.d ADD c INT", "ALTER TABLE db.d CHANGE v w INT", "DROP TABLE db.d"} {
 		f.exec("DROP TABLE IF EXISTS db.d", "CREATE TABLE db.d (id INT PRIMARY KEY, v INT)", "INSERT INTO db.d VALUES (1, 1), (2, 2)")
 		s := f.take()
-		err := s.Walk(f.Context(), table("d"), nil, Size{Rows: 1, Bytes: 1 << 20}, func(Chunk, Key) error {
+		err := s.Walk(f.Context(), table("d"), "", nil, Size{Rows: 1, Bytes: 1 << 20}, func(Chunk, Key) error {
 			f.exec(statement)
 			return nil
 		})

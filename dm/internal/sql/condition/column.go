@@ -41,12 +41,15 @@ func (c compiler) column(name string) (term, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func(r row.Row) (value, error) {
+	return func(s scope) (value, error) {
+		r := s.row
 		switch r[i].Kind {
 		case row.Null:
 			return value{}, nil
 		case row.Unfit:
 			return value{}, fmt.Errorf("column %s: %s", schema.Quote(name), r[i].Text)
+		case row.Expr:
+			return value{}, fmt.Errorf("column %s: its document holds a date, a DECIMAL or bytes, which a filter cannot read", schema.Quote(name))
 		default:
 		}
 		if c.table.Columns[i].Type.Code == mysql.TypeEnum && r[i] == row.NoLabel {
@@ -80,7 +83,9 @@ func (c compiler) reader(column schema.Column) (func(string) (value, error), err
 			d, _, err := types.ParseDuration(lenient, s, ty.Scale)
 			return value{kind: duration, duration: d}, err
 		}, nil
-	case mysql.TypeJSON, mysql.TypeGeometry:
+	case mysql.TypeJSON:
+		return parseDocument, nil
+	case mysql.TypeGeometry:
 		return nil, onlyIsNull(column, "type "+ty.String())
 	}
 	order, known := findCollation(column.Collation)

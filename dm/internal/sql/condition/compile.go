@@ -13,6 +13,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/format"
+	"github.com/pingcap/tidb/pkg/parser/mysql"
 	"github.com/pingcap/tidb/pkg/types"
 	driver "github.com/pingcap/tidb/pkg/types/parser_driver"
 
@@ -28,7 +29,13 @@ const MaxLength = 64 << 10
 type Condition struct{ root term }
 
 // term computes one node of an expression.
-type term func(row.Row) (value, error)
+type term func(scope) (value, error)
+
+// scope is what an expression is evaluated on: a row, and the time of its change.
+type scope struct {
+	row row.Row
+	now time.Time
+}
 
 // Check reports whether text is an expression that Compile takes, given suitable columns.
 func Check(text string) error {
@@ -36,8 +43,23 @@ func Check(text string) error {
 	return err
 }
 
-// Compile binds an expression to a table. TIMESTAMP columns are read in zone.
+// CheckSyntax reports whether text is one expression, for a server to evaluate.
+func CheckSyntax(text string) error {
+	_, err := parse(text)
+	return err
+}
+
+// Compile binds an expression to a table. TIMESTAMP columns and the time are read in zone.
 func Compile(text string, table *schema.Table, zone *time.Location) (*Condition, error) {
+	expr, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	root, err := compiler{table, zone}.compile(expr)
+	return &Condition{root}, err
+}
+
+func parse(text string) (ast.ExprNode, error) {
 	if len(text) > MaxLength {
 		return nil, dmerr.BadConfig.New("an expression is longer than the limit of %d KiB", MaxLength>>10).Fix("Split it into several filters.")
 	}
@@ -46,16 +68,15 @@ func Compile(text string, table *schema.Table, zone *time.Location) (*Condition,
 	if query, ok := statement.(*ast.SelectStmt); err == nil && ok && len(query.Fields.Fields) == 1 {
 		// The texts differ if anything, such as an alias or FROM, follows the expression.
 		if expr := query.Fields.Fields[0].Expr; expr != nil && restore(query) == prefix+restore(expr) {
-			root, err := compiler{table, zone}.compile(expr)
-			return &Condition{root}, err
+			return expr, nil
 		}
 	}
 	return nil, dmerr.BadConfig.New("%q is not an SQL expression", text).Fix("Write a condition as it would follow WHERE, such as \"id %% 2 = 0\".")
 }
 
-// Holds reports whether the expression is true of a row. NULL is not true.
-func (c *Condition) Holds(r row.Row) (bool, error) {
-	v, err := c.root(r)
+// Holds reports whether the expression is true of a row, at a time that NOW() returns. NULL is not true.
+func (c *Condition) Holds(r row.Row, now time.Time) (bool, error) {
+	v, err := c.root(scope{r, now})
 	return err == nil && v.kind != null && v.isTrue(), err
 }
 
@@ -87,7 +108,7 @@ func (c compiler) compile(node ast.ExprNode) (term, error) {
 		if !ok {
 			return nil, unsupported("the literal " + restore(n))
 		}
-		return func(row.Row) (value, error) { return v, nil }, nil
+		return func(scope) (value, error) { return v, nil }, nil
 	case *ast.ColumnNameExpr:
 		return c.column(n.Name.Name.O)
 	case *ast.IsNullExpr:
@@ -115,16 +136,32 @@ func (c compiler) compile(node ast.ExprNode) (term, error) {
 			return c.apply(negated(n.Not, strict(like(n.Escape))), n.Expr, n.Pattern)
 		}
 	case *ast.FuncCallExpr:
-		f, ok := functions[n.FnName.L]
-		if !ok || n.Schema.L != "" {
-			return nil, unsupported("the function " + strings.ToUpper(n.FnName.L))
-		}
-		if len(n.Args) == 0 || len(n.Args) > 1 && !f.variadic {
-			return nil, unsupported("the number of arguments in " + restore(n))
-		}
-		return c.apply(strict(f.call), n.Args...)
+		return c.call(n)
 	}
 	return nil, unsupported(restore(node))
+}
+
+func (c compiler) call(n *ast.FuncCallExpr) (term, error) {
+	name := n.FnName.L
+	f, known := functions[name]
+	switch clock := clocks[name]; {
+	case n.Schema.L != "" || !known && clock == nil && directions[name] == 0:
+		return nil, unsupported("the function " + strings.ToUpper(name))
+	case directions[name] != 0:
+		return c.shift(n, directions[name])
+	case clock != nil && len(n.Args) == 0:
+		return func(s scope) (value, error) { return clock(s.now.In(c.zone)), nil }, nil
+	case clock != nil || len(n.Args) <= f.required || len(n.Args) > 1+f.required+f.optional:
+		return nil, unsupported("the number of arguments in " + restore(n))
+	}
+	for i, argument := range n.Args {
+		if given, ok := argument.(*driver.ValueExpr); ok && f.firstPath > 0 && i >= f.firstPath && given.Kind() == types.KindString {
+			if _, err := parsePath(given.GetString()); err != nil {
+				return nil, dmerr.BadConfig.New("%v", err).Fix("Write it as '$.key' or '$[0]'.")
+			}
+		}
+	}
+	return c.apply(strict(f.call), n.Args...)
 }
 
 // operation computes a value from those of its operands.
@@ -138,7 +175,7 @@ func (c compiler) apply(op operation, operands ...ast.ExprNode) (term, error) {
 			return nil, err
 		}
 	}
-	return func(r row.Row) (value, error) {
+	return func(r scope) (value, error) {
 		values := make([]value, len(terms))
 		for i, t := range terms {
 			var err error
@@ -154,7 +191,7 @@ func (c compiler) apply(op operation, operands ...ast.ExprNode) (term, error) {
 func (c compiler) isNull(n *ast.IsNullExpr) (term, error) {
 	if column, ok := n.Expr.(*ast.ColumnNameExpr); ok && c.table != nil {
 		i, err := c.position(column.Name.Name.O)
-		return func(r row.Row) (value, error) { return boolean((r[i].Kind == row.Null) != n.Not), nil }, err
+		return func(r scope) (value, error) { return boolean((r.row[i].Kind == row.Null) != n.Not), nil }, err
 	}
 	return c.apply(func(v []value) (value, error) { return boolean((v[0].kind == null) != n.Not), nil }, n.Expr)
 }
@@ -164,7 +201,9 @@ func literal(n *driver.ValueExpr) (value, bool) {
 	case types.KindNull:
 		return value{}, true
 	case types.KindInt64:
-		return integer(n.GetInt64()), true
+		v := integer(n.GetInt64())
+		v.truth = mysql.HasIsBooleanFlag(n.Type.GetFlag())
+		return v, true
 	case types.KindUint64:
 		return value{kind: exact, number: types.NewDecFromUint(n.GetUint64())}, true
 	case types.KindMysqlDecimal:

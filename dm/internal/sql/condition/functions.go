@@ -11,30 +11,39 @@ import (
 	"github.com/pingcap/tidb/pkg/types"
 )
 
-// function takes one argument or, if variadic, at least one. It is NULL if any of them is.
+// function is NULL if any of its arguments is.
 type function struct {
-	call     operation
-	variadic bool
+	call operation
+	// required and optional count the arguments after the first.
+	required, optional int
+	// firstPath, unless zero, is the argument from which on they are JSON paths.
+	firstPath int
 }
 
+const many = 1 << 16
+
 var functions = map[string]function{
-	"abs":         {call: absolute},
-	"sqrt":        {call: squareRoot},
-	"concat":      {call: concat, variadic: true},
-	"lower":       {call: recase(strings.ToLower)},
-	"upper":       {call: recase(strings.ToUpper)},
-	"length":      {call: byteLength},
-	"char_length": {call: charLength},
-	"year":        {call: ofDate(func(t types.Time) value { return integer(int64(t.Year())) })},
-	"month":       {call: ofDate(func(t types.Time) value { return integer(int64(t.Month())) })},
-	"day":         {call: ofDate(func(t types.Time) value { return integer(int64(t.Day())) })},
+	"abs":           {call: absolute},
+	"sqrt":          {call: squareRoot},
+	"concat":        {call: concat, optional: many},
+	"json_extract":  {call: extract, required: 1, optional: many, firstPath: 1},
+	"json_unquote":  {call: unquote},
+	"json_length":   {call: documentLength, optional: 1, firstPath: 1},
+	"json_contains": {call: contains, required: 1, optional: 1, firstPath: 2},
+	"lower":         {call: recase(strings.ToLower)},
+	"upper":         {call: recase(strings.ToUpper)},
+	"length":        {call: byteLength},
+	"char_length":   {call: charLength},
+	"year":          {call: ofDate(func(t types.Time) value { return integer(int64(t.Year())) })},
+	"month":         {call: ofDate(func(t types.Time) value { return integer(int64(t.Month())) })},
+	"day":           {call: ofDate(func(t types.Time) value { return integer(int64(t.Day())) })},
 	"date": {call: ofDate(func(t types.Time) value {
 		return value{kind: datetime, time: types.NewTime(types.FromDate(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0), mysql.TypeDate, 0)}
 	})},
 }
 
 func functionNames() string {
-	return strings.ToUpper(strings.Join(slices.Sorted(maps.Keys(functions)), ", "))
+	return strings.ToUpper(strings.Join(slices.Sorted(maps.Keys(functions)), ", ")) + ", NOW, CURDATE and DATE_ADD"
 }
 
 func absolute(v []value) (value, error) {

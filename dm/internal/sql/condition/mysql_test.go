@@ -27,9 +27,9 @@ const sampleTable = `CREATE TABLE d.t (
 
 var sampleRows = []string{
 	`1, 9007199254740993, 18446744073709551615, 1.5, 0.1, 0.1, 5, 2024, 'abc', 'abc', 'abc', 'abc', 'abc', 'Abc', 'a,b',
-		'2024-02-29', '2024-02-29 00:00:00', '2024-02-29 20:00:00', '10:00:00', '{}'`,
+		'2024-02-29', '2024-02-29 00:00:00', '2024-02-29 20:00:00', '10:00:00', '{"id": 2, "s": "abc", "a": [1, 2.5, "x"], "b": true, "n": null}'`,
 	`-7, 9007199254740992, 3, -0.3333, 2.5, -1e10, 0, 1999, 'ABC ', 'ABC ', 'ABC ', 'ABC ', 'ABC ', 'b', 'b',
-		'1999-12-31', '2024-02-29 12:30:00.5', '2001-01-01 00:00:00', '-01:30:00.5', 'null'`,
+		'1999-12-31', '2024-02-29 12:30:00.5', '2001-01-01 00:00:00', '-01:30:00.5', '{"id": "2", "s": "ABC", "a": [], "b": 1, "n": 9007199254740993}'`,
 	`0, 0, 0, 0, 0, 0, 255, 2000, 'Äé', 'Äé', 'Äé', 'Äé', 'Äé', 'a', '', '2025-01-01', '1970-01-01', '2030-06-01 12:00:00', '100:00:00', '1'`,
 	`12, 3, 12, 12, 12, 3, 1, 2012, '12x', '12', '', '1_%', '3', 'a', 'a', '2024-03-01', '2024-02-28 23:59:59.999', NULL, '00:00:00', NULL`,
 	strings.Repeat("NULL, ", 19) + "NULL",
@@ -42,7 +42,10 @@ func expand(pattern string, choices ...string) []string {
 	}
 	var all []string
 	for choice := range strings.SplitSeq(choices[0], ";") {
-		all = append(all, expand(strings.Replace(pattern, "$", choice, 1), choices[1:]...)...)
+		// A dollar sign that is chosen is a JSON path's.
+		for _, text := range expand(strings.Replace(pattern, "$", strings.ReplaceAll(choice, "$", "\x00"), 1), choices[1:]...) {
+			all = append(all, strings.ReplaceAll(text, "\x00", "$"))
+		}
 	}
 	return all
 }
@@ -70,6 +73,16 @@ func expressions() (all []string) {
 		expand("$ BETWEEN '2024-02-29' AND '2024-03-01'", "d;dt;ts"),
 		expand("$ IS $ $", "i;db;ci;d;i + 1", ";NOT", "NULL;TRUE;FALSE"),
 		expand("j IS $ NULL", ";NOT"),
+		expand("j$$ $ $", "->;->>", `'$.id';"$.s";'$.a[1]';'$.b';'$.n';'$.none'`, "=;!=;<;<=>", "2;'2';2.5;'abc';TRUE;1;'null';9007199254740993;i"),
+		expand("j->'$.$' + 1 = 3", "$", "id;s;b"),
+		expand("$ LIKE $", "j->>'$.s';j->'$.s'", `'a%';'"a%'`),
+		expand("j->>'$.s' IN ($)", "$", "'abc', 'x';'ABC'"),
+		expand("JSON_LENGTH($) = $", "j;j, '$.a';j, '$.none'", "0;1;3;5"),
+		expand("JSON_CONTAINS($)", `j, '{"id": 2}';j, '2.5', '$.a';j, '"x"', '$.a';j, '1';j, '1', '$.none'`),
+		expand("$ $ $", "d;dt;ts", relations, "NOW();CURRENT_TIMESTAMP;CURDATE();UTC_TIMESTAMP();UTC_DATE();NOW() - INTERVAL 1 DAY;DATE_ADD(NOW(), INTERVAL -4 HOUR)"),
+		expand("$ $ INTERVAL $ = $", "d;dt", "+;-", "1 YEAR;1 MONTH;i DAY;'12:30' HOUR_MINUTE;0.5 SECOND;NULL DAY",
+			"'2025-02-28';'2024-01-29';'2024-03-01';'2024-02-29 12:30:00';'2024-02-29 12:30:01'"),
+		{"UNIX_TIMESTAMP() = 1709236800"},
 		expand("$ ($ $ $)", ";NOT;!", "i;NULL;de > 0", "AND;OR;XOR", "ci;NULL;0;TRUE"),
 		expand("$($) $ $", "ABS;SQRT;-", "i;de;db;ci", "=;>", "1;7"),
 		expand("$($) = $", "LENGTH;CHAR_LENGTH", texts+";i;de;db;d", "2;3;4;6;10"),
@@ -100,7 +113,8 @@ func TestAgreesWithMySQL(t *testing.T) {
 	table, err := dbconn.ReadTable(t.Context(), db, schema.Name{Schema: "d", Table: "t"})
 	require.NoError(t, err)
 	rows := query(t, db, "SELECT i, big, u, de, f + 0e0, db, bt + 0, y, ci, bi, ai, CAST(la AS BINARY), vb, e, st, d, dt, ts, tm, j FROM d.t")
-	exec("SET time_zone = '+08:00'")
+	exec("SET time_zone = '+08:00', timestamp = 1709236800")
+	now := time.Unix(1709236800, 0)
 
 	t.Run("expressions", func(t *testing.T) {
 		for _, text := range expressions() {
@@ -109,7 +123,7 @@ func TestAgreesWithMySQL(t *testing.T) {
 				c, err := condition.Compile(text, table, time.FixedZone("", 8*3600))
 				require.NoError(t, err)
 				for i, answer := range query(t, db, "SELECT ("+text+") IS TRUE FROM d.t") {
-					if holds, err := c.Holds(rows[i]); err != nil || holds != (answer[0].Text == "1") {
+					if holds, err := c.Holds(rows[i], now); err != nil || holds != (answer[0].Text == "1") {
 						t.Errorf("%s on row %d: got %v, %v; MySQL says %s", text, i, holds, err, answer[0].Text)
 					}
 				}
@@ -130,7 +144,7 @@ func TestAgreesWithMySQL(t *testing.T) {
 		less, err := condition.Compile("a < b", &schema.Table{Columns: []schema.Column{a, b}}, time.UTC)
 		require.NoError(t, err)
 		for _, pair := range query(t, db, "SELECT CAST(x.a AS BINARY), CAST(y.a AS BINARY), x.a < y.a FROM d.l x, d.l y WHERE x.a >= '!' AND y.a >= '!'") {
-			holds, err := less.Holds(pair)
+			holds, err := less.Holds(pair, now)
 			require.NoError(t, err)
 			require.Equal(t, pair[2].Text == "1", holds, "%x < %x", pair[0].Text, pair[1].Text)
 		}

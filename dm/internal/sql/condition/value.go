@@ -19,6 +19,7 @@ const (
 	text
 	datetime
 	duration
+	json
 )
 
 type value struct {
@@ -31,6 +32,9 @@ type value struct {
 	collation *collation
 	time      types.Time
 	duration  types.Duration
+	json      types.BinaryJSON
+	// truth marks the literals TRUE and FALSE.
+	truth bool
 }
 
 // lenient reads zero and impossible dates, which an upstream can hold.
@@ -66,6 +70,8 @@ func (v value) double() float64 {
 	case number != nil:
 		f, _ := strconv.ParseFloat(string(number.ToString()), 64)
 		return f
+	case v.kind == json:
+		return documentNumber(v.json)
 	case v.kind == text:
 		// Like MySQL, this reads the number that the text begins with, and gives 0 for none.
 		f, _ := types.StrToFloat(lenient.WithFlags(lenient.Flags().WithIgnoreTruncateErr(true)), v.text, false)
@@ -95,6 +101,8 @@ func (v value) String() string {
 		return v.time.String()
 	case duration:
 		return v.duration.String()
+	case json:
+		return v.json.String()
 	default:
 		return v.text
 	}
@@ -126,6 +134,8 @@ func (v value) asDuration() (types.Duration, error) {
 // compare orders two values that are not NULL, in the type that MySQL would convert them to.
 func compare(a, b value) (int, error) {
 	switch {
+	case a.kind == json || b.kind == json:
+		return compareDocuments(a, b), nil
 	case a.kind == datetime || b.kind == datetime:
 		x, errA := a.asTime()
 		y, errB := b.asTime()

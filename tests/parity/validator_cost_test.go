@@ -1,0 +1,53 @@
+//go:build integration
+
+package parity_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/shardmerge/dm/tests/harness"
+)
+
+// BenchmarkValidator drains equal backlogs into TiDB, in turn without and with the validator. It
+// also reports the CPU time that the worker and both databases spend, which other load disturbs less.
+func BenchmarkValidator(b *testing.B) {
+	const statements, rowsEach = 50, 2000
+	s := newSite(b, mysql(b), harness.TiDB(b), harness.Options{})
+	s.start()
+	cpu := func() time.Duration {
+		total := s.Workers[0].Usage().CPU
+		for _, db := range []*harness.DB{s.up, s.down} {
+			usage, err := db.Server.Process().Usage()
+			if err != nil {
+				b.Fatal(err)
+			}
+			total += usage.CPU
+		}
+		return total
+	}
+	wall, spent := map[string]time.Duration{}, map[string]time.Duration{}
+	for b.Loop() {
+		for _, mode := range []string{"off", "on"} {
+			s.do("pause-task t")
+			for range statements {
+				s.db1.Insert(rowsEach)
+			}
+			if mode == "on" {
+				s.do("validation start t")
+			}
+			began, before := time.Now(), cpu()
+			s.do("resume-task t")
+			s.wait("t")
+			wall[mode], spent[mode] = wall[mode]+time.Since(began), spent[mode]+cpu()-before
+			if mode == "on" {
+				s.do("validation stop t")
+			}
+		}
+	}
+	for mode := range wall {
+		rows := float64(b.N * statements * rowsEach)
+		b.ReportMetric(rows/wall[mode].Seconds(), "rows/s-"+mode)
+		b.ReportMetric(rows/spent[mode].Seconds(), "rows/cpu-s-"+mode)
+	}
+}
