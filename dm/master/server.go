@@ -87,6 +87,9 @@ func (s *server) ShowDDLLocks(ctx context.Context, request *pb.ShowDDLLocksReque
 func (s *server) ExplainDDLLock(ctx context.Context, request *pb.LockReportRequest) (*pb.LockReportResponse, error) {
 	text, err := actions(ctx).ExplainLock(ctx, request.ID)
 	reply := &pb.LockReportResponse{Text: unit.Text(text)}
+	if err == nil {
+		reply.Locks, err = actions(ctx).LockViews(ctx, control.LockQuery{LockOrTask: request.ID})
+	}
 	reply.Result, reply.Msg = outcome("", err)
 	return reply, nil
 }

@@ -5,6 +5,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/master/shardddl"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -25,9 +27,41 @@ func (s *Service) ExplainLock(ctx context.Context, lockOrTask string) (string, e
 	return s.optimist.Explain(ctx, lockOrTask)
 }
 
+// LockQuery chooses locks, and how much of each is shown.
+type LockQuery = shardddl.ViewQuery
+
+// LockViews is ExplainLock as values.
+func (s *Service) LockViews(ctx context.Context, query LockQuery) ([]*pb.LockView, error) {
+	views, err := s.optimist.Views(ctx, query)
+	return views, s.unlessLockless(ctx, query.LockOrTask, err)
+}
+
+// LockView is LockViews for a query that names one lock.
+func (s *Service) LockView(ctx context.Context, query LockQuery) (*pb.LockView, error) {
+	views, err := s.optimist.Views(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	if len(views) != 1 || views[0].ID != query.LockOrTask {
+		return nil, dmerr.LockNotFound.New("there is no lock %s", query.LockOrTask).Fix("A lock's ID is its task's name, a hyphen and its target table.")
+	}
+	return views[0], nil
+}
+
+// unlessLockless drops the coordinator's refusal of a task that exists: one without a shard mode has no locks.
+func (s *Service) unlessLockless(ctx context.Context, task string, err error) error {
+	if dmerr.LockNotFound.Has(err) {
+		if _, missing := s.subtasksOf(ctx, task); missing == nil {
+			return nil
+		}
+	}
+	return err
+}
+
 // LockHistory lists past rulings.
 func (s *Service) LockHistory(ctx context.Context, lockOrTask string) ([]*pb.Ruling, error) {
-	return s.optimist.History(ctx, lockOrTask)
+	rulings, err := s.optimist.History(ctx, lockOrTask)
+	return rulings, s.unlessLockless(ctx, lockOrTask, err)
 }
 
 // CheckDDL says what would happen if shards ran a DDL now.
