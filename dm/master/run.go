@@ -75,6 +75,7 @@ func Run(ctx context.Context, cfg *config.Master, logger *zap.Logger) error {
 	pb.RegisterMasterServer(services, s)
 	pages := s.metrics.Pages()
 	etcdhttp.HandleHealth(etcd.Logger(), pages, etcd)
+	s.serveWeb(pages, clientTLS)
 	broken, stopServing := rpc.Serve(listener, services, pages)
 	defer stopServing()
 	logger.Info("master started", zap.String("name", cfg.Name), zap.String("addr", cfg.AdvertiseAddr))

@@ -8,6 +8,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/control"
+	"github.com/shardmerge/dm/dm/internal/front/httpapi"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -102,8 +103,13 @@ func (s *server) GetCfg(ctx context.Context, request *pb.GetCfgRequest) (*pb.Get
 		reply.Cfg, err = actions(ctx).MasterConfig(ctx, request.Name)
 	case pb.CfgType_WorkerType:
 		reply.Cfg, err = actions(ctx).WorkerConfig(ctx, request.Name)
+	case pb.CfgType_TaskTemplateType:
+		var document []byte
+		if document, err = actions(ctx).TaskTemplate(ctx, request.Name); err == nil {
+			reply.Cfg, err = httpapi.TemplateFile(document)
+		}
 	default:
-		err = dmerr.Unsupported.New("configurations of type %s are not supported", request.Type).Fix("Ask for a task, a source, a master or a worker.")
+		err = dmerr.Unsupported.New("configurations of type %s are not supported", request.Type).Fix("Ask for a task, a template, a source, a master or a worker.")
 	}
 	reply.Result, reply.Msg = outcome("", err)
 	return reply, nil

@@ -78,7 +78,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	refused(t, dmerr.BadRequest)(m.OperateSource(ctx, &pb.OperateSourceRequest{Op: pb.SourceOp_StopSource, SourceID: []string{"idle", "s0"}}))
 	refused(t, dmerr.BadRequest)(m.OperateSource(ctx, &pb.OperateSourceRequest{Op: pb.SourceOp_StopSource}))
 	refused(t, dmerr.TaskMissing)(m.GetSubTaskCfg(ctx, &pb.GetSubTaskCfgRequest{}))
-	refused(t, dmerr.Unsupported)(m.GetCfg(ctx, &pb.GetCfgRequest{Type: pb.CfgType_TaskTemplateType}))
+	refused(t, dmerr.TaskMissing)(m.GetCfg(ctx, &pb.GetCfgRequest{Type: pb.CfgType_TaskTemplateType}))
 	refused(t, dmerr.LockNotFound)(m.UnlockDDLLock(ctx, &pb.UnlockDDLLockRequest{ID: "t-`a`.`b`", Op: pb.UnlockDDLLockOp_SkipLock, ForceRemove: true}))
 
 	_, err := m.StartTask(ctx, &pb.StartTaskRequest{Task: strings.Repeat("#", 3<<20)})

@@ -73,7 +73,6 @@ func TestProgramRefusals(t *testing.T) {
 		"":                           "master-addr is not set",
 		"--master-addr=:8261":        "--advertise-addr",
 		"--master-addr=h:99999":      "not an address",
-		addr + "--openapi":           "openapi is not supported",
 		addr + "--v1-sources-path=x": "v1-sources-path is not supported",
 		addr + "--nope":              "--help",
 		addr + "stray":               "not a flag",
@@ -83,7 +82,6 @@ func TestProgramRefusals(t *testing.T) {
 		addr + "--config=absent":     "cannot read absent",
 
 		addr + "--config=" + write(t, `datadir = "d"`):                   `Did you mean "data-dir"`,
-		addr + "--config=" + write(t, "[experimental]\nopenapi = true"):  "openapi is not supported",
 		addr + "--config=" + write(t, "\nname = m1"):                     "line 2",
 		addr + "--config=" + write(t, "a = "+strings.Repeat("[", 50000)): "brackets",
 	} {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"flag"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
@@ -22,6 +23,10 @@ initial-cluster = "master1=http://127.0.0.1:8291"
 
 log-level = "info"
 # log-file = "dm-master.log"
+
+# The HTTP API at /api/v1 and the console at /dashboard/, on master-addr.
+# openapi = true
+# http-token-path = "token.txt"
 
 # master-addr also serves etcd, which holds the database passwords. Off loopback, set these.
 # ssl-ca = "ca.pem"
@@ -51,7 +56,13 @@ type Master struct {
 	// SecretKey is the content of SecretKeyPath, or nil.
 	SecretKey []byte `toml:"-"`
 
-	OpenAPI       bool   `toml:"openapi"`
+	// OpenAPI serves the HTTP API and the console. After ParseMaster it includes Experimental's.
+	OpenAPI          bool     `toml:"openapi"`
+	HTTPAllowedHosts []string `toml:"http-allowed-hosts"`
+	HTTPTokenPath    string   `toml:"http-token-path"`
+	// HTTPToken is the content of HTTPTokenPath.
+	HTTPToken string `toml:"-"`
+
 	V1SourcesPath string `toml:"v1-sources-path"`
 	Experimental  struct {
 		OpenAPI bool `toml:"openapi,omitempty"`
@@ -76,7 +87,12 @@ func (m *Master) flags() *flag.FlagSet {
 	fs.StringVar(&m.AutoCompactionRetention, "auto-compaction-retention", "1h", "how much of etcd's history is kept")
 	fs.Int64Var(&m.QuotaBackendBytes, "quota-backend-bytes", 2<<30, "most bytes in etcd's database")
 	fs.StringVar(&m.SecretKeyPath, "secret-key-path", "", "`file` with the key, 64 hexadecimal digits, that decrypts passwords")
-	fs.BoolVar(&m.OpenAPI, "openapi", false, "not supported")
+	fs.BoolVar(&m.OpenAPI, "openapi", false, "serve the HTTP API at /api/v1 and the console at /dashboard/")
+	fs.StringVar(&m.HTTPTokenPath, "http-token-path", "", "`file` with a token that the HTTP API and the console then ask for")
+	fs.Func("http-allowed-hosts", "further host `names` under which the HTTP API and the console answer, with commas", func(names string) error {
+		m.HTTPAllowedHosts = splitList(names)
+		return nil
+	})
 	fs.StringVar(&m.V1SourcesPath, "v1-sources-path", "", "not supported")
 	return fs
 }
@@ -95,9 +111,6 @@ func ParseMaster(args []string) (*Master, error) {
 }
 
 func (m *Master) complete() error {
-	if m.OpenAPI || m.Experimental.OpenAPI {
-		return dmerr.Unsupported.New("openapi is not supported").Fix("Remove the setting, and use dmctl or the gRPC service.")
-	}
 	if m.V1SourcesPath != "" {
 		return dmerr.Unsupported.New("v1-sources-path is not supported").
 			Fix("Remove the setting. Upgrade a DM 1.0 cluster with stock dm-master first, then start this one on its data directory.")
@@ -122,9 +135,37 @@ func (m *Master) complete() error {
 	if err := m.completePeers(); err != nil {
 		return err
 	}
+	if err := m.completeHTTP(); err != nil {
+		return err
+	}
 	var err error
 	m.SecretKey, err = security.ReadKey(m.SecretKeyPath)
 	return err
+}
+
+// httpToken is what fits in a header, and is too long to be guessed.
+var httpToken = regexp.MustCompile(`^[!-~]{16,512}$`)
+
+func (m *Master) completeHTTP() error {
+	m.OpenAPI = m.OpenAPI || m.Experimental.OpenAPI
+	for _, host := range m.HTTPAllowedHosts {
+		if !hostName.MatchString(host) {
+			return dmerr.BadConfig.New("http-allowed-hosts: %q is not a host name", host).
+				Fix("Write each name in full, without a scheme or a port. IP addresses need no entry.")
+		}
+	}
+	if m.HTTPTokenPath == "" {
+		return nil
+	}
+	text, err := ReadFile(m.HTTPTokenPath)
+	if err != nil {
+		return err
+	}
+	if m.HTTPToken = strings.TrimSpace(text); !httpToken.MatchString(m.HTTPToken) {
+		return dmerr.BadConfig.New("%s does not hold a token", m.HTTPTokenPath).
+			Fix("Write 16 to 512 ASCII characters without spaces to it, as `openssl rand -hex 32` does.")
+	}
+	return nil
 }
 
 func (m *Master) completePeers() error {
@@ -190,6 +231,9 @@ func (m *Master) Notices() []string {
 	}
 	if m.RPCRateLimit != defaultRateLimit || m.RPCRateBurst != defaultRateBurst {
 		notices = append(notices, "rpc-rate-limit and rpc-rate-burst have no effect")
+	}
+	if !m.OpenAPI && (m.HTTPTokenPath != "" || len(m.HTTPAllowedHosts) > 0) {
+		notices = append(notices, "http-token-path and http-allowed-hosts have no effect without openapi")
 	}
 	return notices
 }
