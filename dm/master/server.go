@@ -13,6 +13,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/control"
+	"github.com/shardmerge/dm/dm/internal/front/console"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/pb"
 )
@@ -29,6 +30,7 @@ type server struct {
 	// peers holds the connections to workers and to other masters.
 	peers   *rpc.Pool
 	metrics metrics.Set
+	console *console.Console
 	// fail ends the program.
 	fail func(error)
 	// term is nil while another master leads.

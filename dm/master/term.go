@@ -2,8 +2,10 @@ package master
 
 import (
 	"context"
+	"sync"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/control"
 )
@@ -44,8 +46,17 @@ func (s *server) lead(ctx context.Context, fenced store.Fenced) error {
 	t := &term{ctx: ctx, actions: control.New(control.Options{Config: s.cfg, Store: fenced, Peers: s.peers, Logger: s.logger, Metrics: scope})}
 	s.term.Store(t)
 	s.logger.Info("leading the cluster")
+	var recording sync.WaitGroup
+	if s.cfg.OpenAPI {
+		recording.Go(func() {
+			// A fault in the plots, which guard logs, is no reason to end the term.
+			_ = guard.Call(s.logger, func() error { return s.console.Record(ctx, t.actions) })
+		})
+	}
 	err := t.actions.Run(ctx)
 	s.term.Store(nil)
+	end()
+	recording.Wait()
 	s.logger.Info("no longer leading the cluster")
 	return err
 }

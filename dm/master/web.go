@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
+	"github.com/shardmerge/dm/dm/internal/front/console"
 	"github.com/shardmerge/dm/dm/internal/front/httpapi"
 	"github.com/shardmerge/dm/dm/internal/front/web"
 )
@@ -31,7 +32,9 @@ func (s *server) serveWeb(pages *http.ServeMux, clientTLS *tls.Config) {
 			return s.routeWeb(w, r, here, transport)
 		},
 	}
+	s.console = console.New(site)
 	pages.Handle("/api/", httpapi.New(site))
+	pages.Handle(console.Root, s.console)
 }
 
 // routeWeb is route for an HTTP request.

@@ -1,0 +1,103 @@
+package console
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/control"
+	"github.com/shardmerge/dm/dm/internal/front/health"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/pb"
+)
+
+func repairPage(r request) (page, error) { return r.formPage("repair", "Verify and resync") }
+
+// formPage is a page that shows a task's state beside a form.
+func (r request) formPage(file, title string) (page, error) {
+	name, err := r.task()
+	if err != nil {
+		return page{}, err
+	}
+	view, err := r.viewOf(name)
+	return page{file, title + " " + name, view}, err
+}
+
+// target is zero for all tables.
+func (r request) target() (schema.Name, error) {
+	name := schema.Name{Schema: r.Get("database"), Table: r.Get("table")}
+	if (name.Schema == "") != (name.Table == "") {
+		return name, dmerr.BadRequest.New("a target table is named by its database and its name").Fix("Give both, or neither for all tables.")
+	}
+	return name, nil
+}
+
+func verify(r request) (result outcome, err error) {
+	target, err := r.target()
+	if err != nil {
+		return result, err
+	}
+	err = r.actions.VerifyTable(r.ctx, control.Selection{Task: r.Get("task")}, target, func(report *pb.VerifyTaskResponse) error {
+		if report.Done {
+			result = summary(report.Result, report.Msg).withVerdicts(report.Tables)
+		}
+		return r.progress(report.Progress)
+	})
+	return result, err
+}
+
+// summary takes the first line of control's message for the title.
+func summary(well bool, message string) outcome {
+	lines := strings.Split(message, "\n")
+	result := outcome{Title: lines[0], Notes: lines[1:]}
+	if !well {
+		result.Level = health.Trouble
+	}
+	return result
+}
+
+func (o outcome) withVerdicts(tables []*pb.TableVerdict) outcome {
+	var (
+		rows     [][]string
+		examples []string
+	)
+	for _, t := range health.UnequalFirst(tables) {
+		rows = append(rows, slices.Concat([]string{t.Target, health.Verdict(t)}, numbers(t.Rows, t.Missing, t.Changed, t.Extra)))
+		for _, difference := range t.Differences {
+			examples = append(examples, t.Target+": "+difference)
+		}
+	}
+	o.Head, o.Rows = []string{"Table", "Verdict", "Rows", "Missing", "Changed", "Extra"}, fewOf(rows, 10*listed)
+	o.Report = strings.Join(fewOf(examples, listed).First, "\n")
+	return o
+}
+
+func resync(r request) (result outcome, err error) {
+	target, err := r.target()
+	if err != nil {
+		return result, err
+	}
+	request := control.ResyncRequest{Task: r.Get("task"), Target: target, DeleteExtra: r.Has("delete-extra"), Wait: true}
+	err = r.actions.Resync(r.ctx, request, func(report *pb.ResyncResponse) error {
+		if report.Done {
+			var rows [][]string
+			for _, t := range health.MendedFirst(report.Tables) {
+				rows = append(rows, append([]string{t.Target}, numbers(t.Inserted, t.Updated, t.Deleted, t.Extra)...))
+			}
+			result = summary(report.Result, report.Msg)
+			result.Head, result.Rows = []string{"Table", "Inserted", "Updated", "Deleted", "Extra, kept"}, fewOf(rows, 10*listed)
+		}
+		return r.progress(report.Progress)
+	})
+	return result, err
+}
+
+func numbers(values ...int64) []string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = humanize.Comma(value)
+	}
+	return texts
+}
