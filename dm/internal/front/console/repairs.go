@@ -1,10 +1,7 @@
 package console
 
 import (
-	"slices"
 	"strings"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/control"
@@ -59,18 +56,12 @@ func summary(well bool, message string) outcome {
 }
 
 func (o outcome) withVerdicts(tables []*pb.TableVerdict) outcome {
-	var (
-		rows     [][]string
-		examples []string
-	)
+	var rows [][]string
 	for _, t := range health.UnequalFirst(tables) {
-		rows = append(rows, slices.Concat([]string{t.Target, health.Verdict(t)}, numbers(t.Rows, t.Missing, t.Changed, t.Extra)))
-		for _, difference := range t.Differences {
-			examples = append(examples, t.Target+": "+difference)
-		}
+		rows = append(rows, health.VerdictRow(t))
 	}
 	o.Head, o.Rows = []string{"Table", "Verdict", "Rows", "Missing", "Changed", "Extra"}, fewOf(rows, 10*listed)
-	o.Report = strings.Join(fewOf(examples, listed).First, "\n")
+	o.Report = strings.Join(fewOf(health.Examples(tables), listed).First, "\n")
 	return o
 }
 
@@ -84,7 +75,7 @@ func resync(r request) (result outcome, err error) {
 		if report.Done {
 			var rows [][]string
 			for _, t := range health.MendedFirst(report.Tables) {
-				rows = append(rows, append([]string{t.Target}, numbers(t.Inserted, t.Updated, t.Deleted, t.Extra)...))
+				rows = append(rows, health.ResyncRow(t))
 			}
 			result = summary(report.Result, report.Msg)
 			result.Head, result.Rows = []string{"Table", "Inserted", "Updated", "Deleted", "Extra, kept"}, fewOf(rows, 10*listed)
@@ -92,12 +83,4 @@ func resync(r request) (result outcome, err error) {
 		return r.progress(report.Progress)
 	})
 	return result, err
-}
-
-func numbers(values ...int64) []string {
-	texts := make([]string, len(values))
-	for i, value := range values {
-		texts[i] = humanize.Comma(value)
-	}
-	return texts
 }

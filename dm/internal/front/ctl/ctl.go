@@ -1,5 +1,5 @@
 // Package ctl implements dmctl. Each command makes its request of a master, ours or a stock one,
-// and prints the reply in the JSON that stock dmctl prints.
+// and prints the reply in the JSON that stock dmctl prints or, on a terminal, as a table.
 package ctl
 
 import (
@@ -26,6 +26,7 @@ type app struct {
 	stdout, stderr io.Writer
 	settings       settings
 	sources        []string
+	screen         screen
 }
 
 // Run runs one dmctl command or, without any, those that it reads from stdin. It returns the exit
@@ -71,6 +72,7 @@ func (a *app) root() *cobra.Command {
 	root.Flags().BoolP("version", "V", false, "print the version")
 	a.settings.declare(root.PersistentFlags())
 	root.PersistentFlags().StringSliceVarP(&a.sources, "source", "s", nil, "limit the command to these source IDs")
+	a.declareOutput(root)
 	return root
 }
 

@@ -69,6 +69,9 @@ func TestNoFlagIsIgnored(t *testing.T) {
 			require.NotContains(t, plain, "Usage:", line)
 			check := func(flag *pflag.Flag) {
 				// The root's other flags say how to reach the master, the same for every command.
+				if flag.Name == "watch" && name != "resync" {
+					return // It never ends by itself, and has a test of its own.
+				}
 				if flag.Name == "source" || root.PersistentFlags().Lookup(flag.Name) == nil {
 					assert.NotEqual(t, plain, observe(line+" --"+flag.Name+"="+other(flag)), "%s ignores --%s", line, flag.Name)
 				}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shardmerge/dm/dm/internal/front/health"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -22,16 +23,25 @@ func (a *app) shardDDLLock() *cobra.Command {
 }
 
 func (a *app) showLocks(name string) *cobra.Command {
-	return &cobra.Command{
+	return a.watchable(&cobra.Command{
 		Use: name + " [task|task-file]", Short: "List the locks of merged tables", Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			task, err := taskName(args)
 			if err != nil {
 				return err
 			}
-			return ask(a, cmd, pb.MasterClient.ShowDDLLocks, &pb.ShowDDLLocksRequest{Task: task, Sources: a.sources})
+			reply, err := call(a, cmd, pb.MasterClient.ShowDDLLocks, &pb.ShowDDLLocksRequest{Task: task, Sources: a.sources})
+			switch {
+			case err != nil:
+				return err
+			case !a.screen.tables():
+				return a.printReply(reply)
+			case !reply.Result:
+				return a.showRefusal(reply.Msg)
+			}
+			return a.show(true, func(s *sheet) { s.locks(reply.Locks) })
 		},
-	}
+	})
 }
 
 func (a *app) unlock(name string) *cobra.Command {
@@ -77,7 +87,7 @@ func operator() string {
 }
 
 func (a *app) explainLock() *cobra.Command {
-	return &cobra.Command{
+	return a.watchable(&cobra.Command{
 		Use: "explain [lock|task]", Short: "Say which shards are held, why, and each way out",
 		Args: arguments(0, 1), PreRun: a.takesNoSource,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -86,17 +96,45 @@ func (a *app) explainLock() *cobra.Command {
 				return err
 			}
 			report, err := call(a, cmd, pb.MasterClient.ExplainDDLLock, &pb.LockReportRequest{ID: id})
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			}
-			if !report.Result {
+			case a.screen.format == formatJSON:
+				return a.printReply(report)
+			case a.screen.tables():
+				return a.showExplanation(cmd, id, report)
+			case !report.Result:
 				a.note("Error: %s", report.Msg)
 				return errRefused
 			}
 			_, err = fmt.Fprintln(a.stdout, strings.TrimRight(cmp.Or(report.Text, report.Msg), "\n"))
 			return err
 		},
+	})
+}
+
+func (a *app) showExplanation(cmd *cobra.Command, lockOrTask string, report *pb.LockReportResponse) error {
+	if !report.Result {
+		return a.showRefusal(report.Msg)
 	}
+	// No lock is listed, or the master is of an earlier release.
+	if len(report.Locks) == 0 {
+		return a.show(true, func(s *sheet) {
+			for paragraph := range strings.SplitSeq(cmp.Or(report.Text, report.Msg), "\n\n") {
+				s.lines("", paragraph)
+				s.gap()
+			}
+		})
+	}
+	request := &pb.QueryStatusListRequest{}
+	if lockOrTask != "" {
+		request.Name = report.Locks[0].Task
+	}
+	status, err := call(a, cmd, pb.MasterClient.QueryStatus, request)
+	if err != nil {
+		return err
+	}
+	return a.show(true, func(s *sheet) { s.explanation(report.Locks, health.Assess(status.Sources)) })
 }
 
 func (a *app) lockHistory() *cobra.Command {

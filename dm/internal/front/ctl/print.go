@@ -47,6 +47,9 @@ func (a *app) printReply(r reply) error {
 
 // print writes a command's outcome as JSON, and fails the command unless it is a success.
 func (a *app) print(value any, success bool) error {
+	if a.screen.format == formatTable {
+		a.note("Warning: --output table has no effect on this command.")
+	}
 	text, err := marshal(value)
 	if err != nil {
 		return err

@@ -29,10 +29,11 @@ func (a *app) resync() *cobra.Command {
 			var last *pb.ResyncResponse
 			// Large tables take as long as they take, unless --rpc-timeout says otherwise.
 			err = a.withMaster(cmd, math.MaxInt64, func(ctx context.Context, master pb.MasterClient) error {
+				defer a.progress("")
 				stream, err := master.Resync(ctx, request)
 				for err == nil && !last.GetDone() {
 					if last, err = stream.Recv(); last.GetProgress() != "" {
-						a.note("%s", last.Progress)
+						a.progress(last.Progress)
 					}
 				}
 				if errors.Is(err, io.EOF) {
@@ -40,8 +41,13 @@ func (a *app) resync() *cobra.Command {
 				}
 				return err
 			})
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
+			case a.screen.tables() && !last.Result && len(last.Tables) == 0:
+				return a.showRefusal(last.Msg)
+			case a.screen.tables():
+				return a.show(last.Result, func(s *sheet) { s.resynced(last) })
 			}
 			tables := make([]object, len(last.Tables))
 			for i, table := range last.Tables {
@@ -53,5 +59,6 @@ func (a *app) resync() *cobra.Command {
 	cmd.Flags().BoolVar(&request.DeleteExtra, "delete-extra", false, "also delete the target's rows that no shard has")
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only say what would change")
 	cmd.Flags().BoolVar(&request.Wait, "wait", false, "return when the tables are done, and say what has changed")
+	cmd.Flags().BoolVar(&request.Wait, "watch", false, "the same as --wait, which keeps the progress current")
 	return cmd
 }

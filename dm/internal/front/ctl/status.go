@@ -28,14 +28,20 @@ func (a *app) queryStatus() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if more || task != "" || len(a.sources) > 0 || !succeeded(status) {
+			detail := more || task != "" || len(a.sources) > 0
+			switch {
+			case a.screen.tables() && !status.Result:
+				return a.showRefusal(status.Msg)
+			case a.screen.tables():
+				return a.show(succeeded(status), func(s *sheet) { s.status(status, detail) })
+			case detail || !succeeded(status):
 				return a.printReply(status)
 			}
 			return a.print(object{{"result", true}, {"msg", status.Msg}, {"tasks", summarise(status)}}, true)
 		},
 	}
 	cmd.Flags().BoolVar(&more, "more", false, "show every task in full")
-	return cmd
+	return a.watchable(cmd)
 }
 
 // subtask is a task's part on one source.

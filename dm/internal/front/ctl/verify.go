@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) verifyTask() *cobra.Command {
-	return &cobra.Command{
+	return a.watchable(&cobra.Command{
 		Use: "verify-task <task|task-file>", Short: "Compare each target table with the union of its shards", Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			task, err := taskName(args)
@@ -29,14 +29,20 @@ func (a *app) verifyTask() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			equal := verdict.Result && !slices.ContainsFunc(verdict.Tables, func(t *pb.TableVerdict) bool { return !t.Equal })
+			switch {
+			case a.screen.tables() && !equal && len(verdict.Tables) == 0:
+				return a.showRefusal(verdict.Msg)
+			case a.screen.tables():
+				return a.show(equal, func(s *sheet) { s.verdicts(task, equal, verdict) })
+			}
 			tables := make([]object, len(verdict.Tables))
 			for i, table := range verdict.Tables {
 				tables[i] = messageJSON(table.ProtoReflect(), false)
 			}
-			equal := verdict.Result && !slices.ContainsFunc(verdict.Tables, func(t *pb.TableVerdict) bool { return !t.Equal })
 			return a.print(object{{"result", equal}, {"msg", verdict.Msg}, {"tables", tables}}, equal)
 		},
-	}
+	})
 }
 
 // followVerification shows the progress, and returns the last message with the tables of all of them.
@@ -45,6 +51,7 @@ func (a *app) followVerification(ctx context.Context, master pb.MasterClient, ta
 	if err != nil {
 		return nil, err
 	}
+	defer a.progress("")
 	var tables []*pb.TableVerdict
 	for {
 		message, err := stream.Recv()
@@ -55,7 +62,7 @@ func (a *app) followVerification(ctx context.Context, master pb.MasterClient, ta
 			return nil, err
 		}
 		if message.Progress != "" {
-			a.note("%s", message.Progress)
+			a.progress(message.Progress)
 		}
 		tables = append(tables, message.Tables...)
 		if message.Done {

@@ -45,34 +45,3 @@ func Compare(lock *pb.LockView) []Subject {
 
 // Letter names one of the few groups that a lock's view has.
 func Letter(group int) string { return string(rune('A' + group)) }
-
-// Verdict gives a table's in a word.
-func Verdict(table *pb.TableVerdict) string {
-	if table.Equal {
-		return "equal"
-	}
-	return "differs"
-}
-
-// UnequalFirst returns the tables with those that differ first.
-func UnequalFirst(tables []*pb.TableVerdict) []*pb.TableVerdict {
-	return first(tables, func(t *pb.TableVerdict) bool { return !t.Equal })
-}
-
-// MendedFirst returns the tables with those first in which a resync has found anything.
-func MendedFirst(tables []*pb.TableResync) []*pb.TableResync {
-	return first(tables, func(t *pb.TableResync) bool { return t.Inserted+t.Updated+t.Deleted+t.Extra > 0 })
-}
-
-// first moves the urgent items to the front, and keeps the order otherwise.
-func first[T any](items []T, urgent func(T) bool) []T {
-	var front, back []T
-	for _, item := range items {
-		if urgent(item) {
-			front = append(front, item)
-		} else {
-			back = append(back, item)
-		}
-	}
-	return append(front, back...)
-}

@@ -150,7 +150,9 @@ func (t *Task) Copied() int64 {
 
 // CanResume reports whether resume-task has anything to do: it also retries what is blocked or refused.
 func (t *Task) CanResume() bool {
-	return slices.ContainsFunc(t.Problems, func(p Problem) bool { return slices.Contains([]Kind{Unreachable, Failed, Blocked, Held, Paused}, p.Kind) })
+	return slices.ContainsFunc(t.Problems, func(p Problem) bool {
+		return slices.Contains([]Kind{Unreachable, Failed, Blocked, Held, Paused}, p.Kind)
+	})
 }
 
 // LagKnown reports whether Lag can be believed.
