@@ -1,8 +1,9 @@
 // Command demo gets a real shard merge stuck on conflicting DDL, and out of it with one dmctl command.
-// `make demo` runs it.
+// `make demo` runs it. With -stay it leaves the way out to whoever opens the console.
 package main
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -19,7 +20,21 @@ const (
 )
 
 func main() {
-	if err := harness.Run(play); err != nil {
+	stay := flag.Bool("stay", false, "leave the cluster up, with a live conflict, until Ctrl-C")
+	flag.Parse()
+	var ended bool
+	err := harness.Run(func(t harness.T) {
+		if !*stay {
+			start(t, 2).play()
+			return
+		}
+		d := start(t, 6)
+		d.stage()
+		// From here on Ctrl-C is the way to end, and no failure.
+		defer func() { ended = t.Context().Err() != nil }()
+		d.stay(t.Context())
+	})
+	if err != nil && !ended {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
@@ -32,18 +47,20 @@ type demo struct {
 	log, logCopy *harness.Table
 }
 
-func play(t harness.T) {
+func start(t harness.T, shards int) *demo {
 	say("Starting MySQL, TiDB, dm-master and dm-worker on loopback.")
 	mysql, tidb := harness.MySQL(t, testdb.Options{}), harness.TiDB(t)
 	d := &demo{
-		Cluster: harness.NewCluster(t, harness.Options{}),
-		shards:  []*harness.Table{mysql.Table("db1", "orders").Create(definition), mysql.Table("db2", "orders").Create(definition)},
+		Cluster: harness.NewCluster(t, harness.Options{MasterArgs: []string{"--openapi"}}),
 		merged:  tidb.Table("merged", "orders"),
 		log:     mysql.Table("other", "log").Create(definition),
 		logCopy: tidb.Table("other", "log"),
 	}
+	for i := range shards {
+		d.shards = append(d.shards, mysql.Table(fmt.Sprint("db", i+1), "orders").Create(definition))
+	}
 
-	say("A task copies db1.orders and db2.orders into merged.orders, and other.log as it is; then it follows the binlog.")
+	say("A task copies %d shards, db*.orders, into merged.orders, and other.log as it is; then it follows the binlog.", shards)
 	d.write(1000)
 	upstream := &harness.Source{ID: source, DB: mysql}
 	d.AddSource(upstream)
@@ -57,8 +74,11 @@ func play(t harness.T) {
 	})
 	d.awaitRows()
 	d.count()
+	return d
+}
 
-	say("The two shards get different collations, and the application goes on writing.")
+func (d *demo) conflict() {
+	say("Two shards get different collations, and the application goes on writing.")
 	var held []string
 	for i, collation := range []string{"utf8mb4_bin", "utf8mb4_general_ci"} {
 		d.alter(d.shards[i], "CHARACTER SET utf8mb4 COLLATE "+collation)
@@ -69,6 +89,10 @@ func play(t harness.T) {
 	d.AwaitEqual(d.logCopy, d.log)
 	say("Both shards are held. other.log still flows.")
 	d.count()
+}
+
+func (d *demo) play() {
+	d.conflict()
 	d.dmctl("shard-ddl-lock", "explain")
 
 	say("One command skips both DDLs. Nothing more is written upstream.")
@@ -120,7 +144,11 @@ func (d *demo) awaitRows() {
 
 func (d *demo) count() {
 	rows := func(table *harness.Table) string { return table.DB.Value("SELECT COUNT(*) FROM " + table.String()) }
-	fmt.Printf("    orders: %s + %s rows in MySQL, %s in TiDB\n", rows(d.shards[0]), rows(d.shards[1]), rows(d.merged))
+	var counts []string
+	for _, shard := range d.shards {
+		counts = append(counts, rows(shard))
+	}
+	fmt.Printf("    orders: %s rows in MySQL, %s in TiDB\n", strings.Join(counts, " + "), rows(d.merged))
 	fmt.Printf("    log:    %s rows in MySQL, %s in TiDB\n", rows(d.log), rows(d.logCopy))
 }
 
