@@ -241,7 +241,12 @@ func readPartitions(lines []string) []string {
 	for _, line := range lines {
 		if p := partitionLine.FindStringSubmatch(line); p != nil && p[1] != "BY" {
 			if count++; p[2] != "" {
-				bounded = append(bounded, p[1]+":"+strings.NewReplacer(" ", "", "(", "", ")", "").Replace(p[2]))
+				values := strings.Split(strings.NewReplacer(" ", "", "(", "", ")", "").Replace(p[2]), ",")
+				// MySQL moves a list's NULL to the front.
+				if at := slices.Index(values, "NULL"); at > 0 {
+					values = slices.Insert(slices.Delete(values, at, at+1), 0, "NULL")
+				}
+				bounded = append(bounded, p[1]+":"+strings.Join(values, ","))
 			}
 		}
 	}

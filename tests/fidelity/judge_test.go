@@ -87,6 +87,11 @@ func (j *judge) exact(ctx context.Context, table string, up, down snapshot) (sho
 		}
 	}
 	lacking, extra, n := without(up.traits, down.traits), without(down.traits, up.traits), len(up.columns)
+	if slices.Contains(lacking, "CHECK") && j.ask(ctx, table, "a INT, CHECK (a > 0))", func(made snapshot, refusal error) bool {
+		return refusal == nil && len(made.traits) == 0
+	}) {
+		lacking = slices.DeleteFunc(lacking, func(trait string) bool { return trait == "CHECK" })
+	}
 	if len(lacking)+len(extra) == 0 {
 		return true, nil
 	}

@@ -180,7 +180,7 @@ func (term *terminal) await(t *testing.T, text string, times int) (shown string)
 }
 
 func (m *scriptedMaster) runOn(ctx context.Context, term *terminal, line string) int {
-	return Run(ctx, append(strings.Fields(line), "--master-addr", m.addr), term.File, term.File)
+	return Run(ctx, append(strings.Fields(line), "--master-addr", m.addr), term.File, term.File, term.File)
 }
 
 func TestOnlyATerminalGetsTables(t *testing.T) {
