@@ -66,6 +66,10 @@ func (r *rig) skipDetectedWithoutPause(m *merge) {
 		require.Len(r.t, stage.Kvs, 1)
 		return stage.Kvs[0].ModRevision
 	}
+	// The second shard's old rows keep the first one's default, which is what the skip accepts.
+	for _, table := range append([]*harness.Table{m.target}, m.shards...) {
+		table.Supplies = map[string]string{"c": "NULL /* `c` */"}
+	}
 	m.shards[0].Alter("ADD COLUMN c INT DEFAULT 1")
 	r.flows()
 	m.shards[1].Alter("ADD COLUMN c INT DEFAULT 2")

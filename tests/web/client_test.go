@@ -32,7 +32,7 @@ type client struct {
 func httpsClient(t *testing.T, files testcert.Files) *http.Client {
 	secure, err := transport.TLSInfo{TrustedCAFile: files.CA, CertFile: files.Cert, KeyFile: files.Key}.ClientConfig()
 	require.NoError(t, err)
-	return &http.Client{Timeout: harness.Patience, Transport: &http.Transport{TLSClientConfig: secure}}
+	return &http.Client{Timeout: harness.Patience, Transport: &http.Transport{TLSClientConfig: secure, ExpectContinueTimeout: harness.Patience}}
 }
 
 func newClient(t *testing.T, master *harness.Node, files testcert.Files) *client {

@@ -90,7 +90,7 @@ func (o operator) startTask(t *testing.T) {
 	_, err = locker.ExecContext(t.Context(), "LOCK TABLES merged.tb READ")
 	require.NoError(t, err)
 	o.follow("Start")
-	o.see("The task is started", "t copying", "Copied 0%")
+	o.see("The task is started", "first copy copying", "Copied 0%")
 	o.inspect("task-copying")
 	_, err = locker.ExecContext(t.Context(), "UNLOCK TABLES")
 	require.NoError(t, err)

@@ -11,8 +11,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pingcap/tidb/pkg/parser/mysql"
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/db/fence"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -102,6 +104,9 @@ func (a *Applier) Apply(ctx context.Context, changes []Change) ([]Failure, error
 	}
 	r := newRound(changes)
 	if err := a.apply(ctx, r); err != nil {
+		if fence.HasCode(err, mysql.ErrLockWaitTimeout) {
+			err = dmerr.Target.Wrap(err, "another session holds a lock on the target that the rows of source %s need", a.marks.source).Fix(lockRemedy)
+		}
 		a.broken = a.marks.explain(err)
 		return nil, a.broken
 	}

@@ -111,8 +111,10 @@ func unkeyed(table Table) error {
 		Fix("None is needed. An index on the target that tells rows apart makes it faster.")
 }
 
+const lockRemedy = "End it; SHOW PROCESSLIST there lists it."
+
 func lockedOut(table Table) error {
-	return dmerr.Target.New("another session holds a lock on target %s", table.Target).Fix("End it; SHOW PROCESSLIST there lists it.")
+	return dmerr.Target.New("another session holds a lock on target %s", table.Target).Fix(lockRemedy)
 }
 
 func (r *round) report() []Failure {
