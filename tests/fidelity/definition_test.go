@@ -282,6 +282,9 @@ func (kept collations) sameColumns(up, down definition) error {
 		if !kept[want.collation] && charset(want) == charset(got) {
 			got.collation = want.collation
 		}
+		if strings.EqualFold(got.name, want.name) {
+			got.name = want.name
+		}
 		// One server's constant is another's expression: MySQL has no other way to give TEXT a default.
 		if both := []defaultKind{want.defaults, got.defaults}; slices.Contains(both, expressionDefault) && !slices.Contains(both, noDefault) {
 			got.defaults = want.defaults

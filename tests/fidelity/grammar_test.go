@@ -8,6 +8,7 @@ import "strings"
 // It knows nothing of versions or of what is valid: a statement that the upstream refuses is drawn again.
 // <rule> stands for one of the rule's alternatives, and [text] is there one time in four.
 // draw.name supplies the rules that depend on the table. § is a backtick.
+// MySQL 8.0.20 is kept from SET DEFAULT with an expression, which it takes and then does not show.
 var grammar = rules(`
 create: CREATE TABLE [IF NOT EXISTS] <table> (<keyed columns>, <new column>[, <new column>][, <new column>][, <constraint>][, <constraint>]) [<table option>][ <table option>]
 keyed columns: id INT PRIMARY KEY, <some> | id INT NOT NULL, <some>, PRIMARY KEY (id) | id BIGINT UNSIGNED AUTO_INCREMENT KEY, <some>
@@ -31,7 +32,8 @@ column clause: ADD [COLUMN] <new column> [<place>] | ADD <new column> [<place>] 
 	| ADD <new name> <generated> [<place>] | DROP [COLUMN] <column> | DROP <column> | MODIFY [COLUMN] <column> <definition> [<place>]
 	| <retyped> | <retyped> | CHANGE [COLUMN] <column> <new name> <definition> [<place>] | CHANGE <column and new name and type> [<attribute>] [<place>]
 	| RENAME COLUMN <column> TO <new name> | ALTER [COLUMN] <column> SET DEFAULT <any constant> | ALTER <column> DROP DEFAULT
-	| ALTER <column> SET DEFAULT (<any constant>) | ALTER COLUMN <column> SET <visibility> | ADD /*!50100 <new column> */
+	| ALTER <column> SET DEFAULT /*!80021 (<any constant>) */ | ALTER <column> SET DEFAULT /*M!100200 (<any constant>) */
+	| ALTER COLUMN <column> SET <visibility> | ADD /*!50100 <new column> */
 	| ADD IF NOT EXISTS <new column> | DROP COLUMN IF EXISTS <column> | ADD <new name> INT /*M!100100 NOT NULL DEFAULT 7 */
 retyped: MODIFY <column and type> [<attribute>] [<place>] | MODIFY <column and type> <attribute> | MODIFY <column and type> DEFAULT <any constant>
 key clause: ADD <constraint> | ADD <constraint> | ADD <constraint> | DROP INDEX <index> | DROP KEY <index> | RENAME INDEX <index> TO <new name>

@@ -71,6 +71,14 @@ func (c column) inFull(value string) string {
 	}
 }
 
+// spellDefault keeps six digits of a FLOAT, to which MySQL rounds a default whenever it rebuilds the table.
+func (c column) spellDefault(value sql.NullString) string {
+	if number, err := strconv.ParseFloat(value.String, 64); err == nil && c.family() == "float" {
+		return strconv.FormatFloat(number+0, 'e', 5, 64)
+	}
+	return c.spell(value)
+}
+
 // spell returns a text that is equal for equal values, on any server.
 func (c column) spell(value sql.NullString) string {
 	if !value.Valid {
@@ -150,7 +158,7 @@ func (kept collations) sameContent(up, down snapshot) error {
 	}
 	for _, c := range up.columns {
 		want, constant := up.defaults[c.name]
-		if got, too := down.defaults[c.name]; constant && too && c.spell(want) != c.spell(got) {
+		if got, too := down.defaults[c.name]; constant && too && c.spellDefault(want) != c.spellDefault(got) {
 			return fmt.Errorf("the default of %s is %s upstream, %s on the target", harness.Quote(c.name), c.spell(want), c.spell(got))
 		}
 	}

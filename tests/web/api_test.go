@@ -212,6 +212,7 @@ func (s script) end(t *testing.T) {
 	s.call(400, "DELETE /tasks/t", "").says("is running")
 	s.call(400, "DELETE /sources/s0", "")
 	s.call(200, "POST /tasks/t/stop", `{"timeout_duration": "1s"}`)
+	s.down.Exec("DELETE FROM merged.tb")
 	s.call(200, "POST /tasks/t/start", `{"remove_meta": true}`)
 	s.flowing()
 	s.call(200, "GET /rulings?task=t", "").has("total=0")
@@ -240,5 +241,6 @@ func (s script) cluster(t *testing.T) {
 	s.call(200, "GET /cluster/masters", "").has("total=3", fmt.Sprintf("data.%d.leader=true", slices.Index(s.Masters, leader)))
 	s.call(204, "DELETE /cluster/masters/"+leader.Name, "")
 	leader.Kill()
+	s.Leader()
 	require.NotContains(t, s.call(200, "GET /cluster/masters", "").has("total=2").text, `"`+leader.Name+`"`)
 }

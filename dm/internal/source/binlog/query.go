@@ -20,6 +20,8 @@ type Query struct {
 	UTF8MB4Collation string
 	// Charset is what the client wrote it in, if it has been converted.
 	Charset string
+	// Connection is the character set that its strings were turned into, if that is not the client's.
+	Connection string
 	// Zone is the session's time zone, or nil if the statement did not depend on it.
 	Zone *time.Location
 	// Time is what NOW(6) gave. It has a fraction only if the statement depended on that.
@@ -35,7 +37,7 @@ type Query struct {
 // Session returns all that ddl.Parse needs to know besides the statement's text.
 func (q *Query) Session() ddl.Session {
 	return ddl.Session{
-		Schema: q.Schema, SQLMode: q.SQLMode, ServerCollation: q.ServerCollation, Charset: q.Charset,
+		Schema: q.Schema, SQLMode: q.SQLMode, ServerCollation: q.ServerCollation, Charset: q.Charset, Connection: q.Connection,
 		Zone: q.Zone, Time: q.Time, ImplicitTimestamps: q.ImplicitTimestamps, MariaDB: q.MariaDB, Release: q.Release,
 	}
 }
@@ -76,11 +78,12 @@ type queryEvent struct {
 	variables    string
 	errorCode    uint16
 
-	sqlMode, flags, microseconds                       uint64
-	implicitTimestamps                                 bool
-	clientCollation, serverCollation, utf8mb4Collation uint64
-	zone                                               string
-	alterPhase                                         byte
+	sqlMode, flags, microseconds         uint64
+	implicitTimestamps                   bool
+	clientCollation, connectionCollation uint64
+	serverCollation, utf8mb4Collation    uint64
+	zone                                 string
+	alterPhase                           byte
 }
 
 // parseQuery splits an event's body, and leaves its variables unread.
@@ -116,7 +119,7 @@ func (q *queryEvent) readVariables(collations map[uint64]string) {
 		case varSQLMode:
 			q.sqlMode = c.Uint(8)
 		case varCharsets:
-			q.clientCollation, _, q.serverCollation = c.Uint(2), c.Uint(2), c.Uint(2)
+			q.clientCollation, q.connectionCollation, q.serverCollation = c.Uint(2), c.Uint(2), c.Uint(2)
 		case varTimeZone:
 			q.zone = c.Prefixed(1)
 		case varCatalog:

@@ -85,6 +85,10 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 		if q.text != typed {
 			query.Charset = charsetOf(r.server.Collations[q.clientCollation])
 		}
+		// The CREATE of a CREATE TABLE ... SELECT is the server's own text.
+		if to := charsetOf(r.server.Collations[q.connectionCollation]); !r.txn.block && to != charsetOf(r.server.Collations[q.clientCollation]) {
+			query.Connection = to
+		}
 		if q.zone != "" {
 			if query.Zone, err = r.findZone(q.zone, h.time); err != nil {
 				return err

@@ -29,10 +29,16 @@ type reader struct {
 func Parse(sql string, s Session) ([]Statement, error) {
 	r := &reader{session: s, text: sql}
 	r.rest, r.excess = syntax.ScanWithin(sql, s.Mode())
+	introduced := map[string]string{}
 	for i, t := range r.rest {
 		// A string that names its own character set was meant byte for byte.
 		if i > 0 && t.Kind == syntax.Text && r.rest[i-1].Kind == syntax.Word && strings.HasPrefix(r.rest[i-1].Value, "_") {
 			r.rest[i].Value = syntax.Encode(t.Value, s.Charset)
+			if text, err := syntax.Decode(r.rest[i].Value, strings.ToLower(r.rest[i-1].Value[1:])); err == nil {
+				introduced[text] = r.rest[i].Value
+			}
+		} else if t.Kind == syntax.Text && r.rest.At(i-1, "N") {
+			introduced[t.Value] = t.Value
 		}
 	}
 	if err := r.read(); err != nil {
@@ -43,7 +49,7 @@ func Parse(sql string, s Session) ([]Statement, error) {
 		r.add(Statement{Kind: Other})
 	}
 	for i := range r.out {
-		r.out[i].text = sql
+		r.out[i].text, r.out[i].introduced = sql, introduced
 	}
 	return r.out, nil
 }

@@ -21,6 +21,8 @@ type Session struct {
 	ServerCollation string
 	// Charset is what the client wrote the statement in, if that was not UTF-8.
 	Charset string
+	// Connection is character_set_connection, if that was not the client's character set.
+	Connection string
 	// Zone is nil if the statement did not read it.
 	Zone *time.Location
 	// Time is zero for a statement that does not come straight from the binlog.
@@ -53,6 +55,8 @@ func (s Statement) Defaults(d schema.Defaults) schema.Defaults {
 	d.Zone, d.Time, d.SQLMode = s.session.Zone, s.session.Time, s.session.SQLMode
 	d.ImplicitTimestamps, d.Charset, d.MariaDB = s.session.ImplicitTimestamps, s.session.Charset, d.MariaDB || s.session.MariaDB
 	d.NumbersAreLabels = !d.MariaDB && s.session.Release[0] >= 9
+	d.CutsLabels = !d.MariaDB && s.session.Release[0] == 5
+	d.Connection, d.Introduced = s.session.Connection, s.introduced
 	if s.ignore {
 		d.SQLMode &^= schema.StrictModes
 	}
@@ -76,6 +80,9 @@ func (s Statement) Stored() (string, error) {
 	if s.session.Charset != "" {
 		set("character_set_client", s.session.Charset)
 	}
+	if s.session.Connection != "" {
+		set("character_set_connection", s.session.Connection)
+	}
 	if len(settings) > 0 && s.Kind == AlterTable {
 		sql = "SET STATEMENT " + syntax.Join(settings).String() + " FOR " + sql
 	}
@@ -95,6 +102,8 @@ func (s *Session) take(settings syntax.Tokens) {
 			s.ImplicitTimestamps = syntax.Token{Value: value}.Is("OFF", "0")
 		case setting.At(0, "character_set_client"):
 			s.Charset = value
+		case setting.At(0, "character_set_connection"):
+			s.Connection = value
 		}
 	}
 }

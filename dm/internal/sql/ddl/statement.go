@@ -52,6 +52,8 @@ type Statement struct {
 	// node is the tree of a CREATE or ALTER, and text the statement as it was typed.
 	node ast.StmtNode
 	text string
+	// introduced is for schema.Defaults.
+	introduced map[string]string
 	// ignore is set for ALTER IGNORE.
 	ignore bool
 	// event overrides the filter event that Kind implies.

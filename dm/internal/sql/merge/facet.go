@@ -78,6 +78,9 @@ func columnValue(c *schema.Column, a Attr) string {
 	case Name:
 		return strings.ToLower(c.Name)
 	case Type:
+		if c.Type.Binary && c.Type.Family() == schema.MemberFamily {
+			return c.Type.String() + " CHARACTER SET binary"
+		}
 		return c.Type.String()
 	case Collation:
 		return c.Collation

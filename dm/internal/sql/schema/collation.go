@@ -29,6 +29,12 @@ type Defaults struct {
 	ImplicitTimestamps bool
 	// Charset is what the client wrote the DDL in, if that was not UTF-8.
 	Charset string
+	// Connection is the character set into which the server turned the DDL's strings, if that was another.
+	Connection string
+	// Introduced has, by their text, the bytes of the strings that name a character set of their own.
+	Introduced map[string]string
+	// CutsLabels ends the labels of an ENUM or SET at a NUL, as MySQL 5.7 does.
+	CutsLabels bool
 	// NumbersAreLabels has a number that is the default of an ENUM or SET name a label, not a position.
 	NumbersAreLabels bool
 }

@@ -38,9 +38,11 @@ func columnOf(def *ast.ColumnDef, tableCollation, converted string, d Defaults) 
 			c.Type.Code, c.Type.Length = blobCode(bytes), 0
 		}
 		for i, label := range c.Type.Elems {
-			if c.Type.Binary || !utf8.ValidString(label) || def.Tp.GetElemIsBinaryLit(i) {
-				c.Type.Elems[i] = constant{text: label, raw: !utf8.ValidString(label) || def.Tp.GetElemIsBinaryLit(i)}.in(c, d).text
+			label = constant{text: label, raw: !utf8.ValidString(label) || def.Tp.GetElemIsBinaryLit(i)}.in(c, d).text
+			if d.CutsLabels {
+				label, _, _ = strings.Cut(label, "\x00")
 			}
+			c.Type.Elems[i] = label
 		}
 	case c.Type.Code == mysql.TypeTimestamp && d.ImplicitTimestamps:
 		// MariaDB has no generated column that is NOT NULL.

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/big"
@@ -152,12 +153,21 @@ func (v constant) defaultFor(c Column, d Defaults) string {
 }
 
 // in returns a string as a column reads it: bytes are text in its character set, and a binary column
-// takes text as the bytes that the client sent.
+// takes text as the bytes that the server made of it.
 func (v constant) in(c Column, d Defaults) constant {
-	if c.Collation == "" && !v.raw {
-		v.text = syntax.Encode(v.text, d.Charset)
-	} else if text, err := syntax.Decode(v.text, Charset(c.Collation)); c.Collation != "" && v.raw && err == nil {
-		v.text, v.raw = text, false
+	bytes, introduced := d.Introduced[v.text]
+	switch {
+	case v.raw:
+		if text, err := syntax.Decode(v.text, Charset(c.Collation)); c.Collation != "" && err == nil {
+			v.text, v.raw = text, false
+		}
+	case introduced && c.Collation == "":
+		v.text = bytes
+	case introduced:
+	case c.Collation == "":
+		v.text = syntax.Encode(syntax.Within(v.text, d.Connection), cmp.Or(d.Connection, d.Charset))
+	default:
+		v.text = syntax.Within(v.text, d.Connection)
 	}
 	return v
 }

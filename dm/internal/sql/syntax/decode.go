@@ -110,3 +110,19 @@ func IsUTF8(text, charset string) bool {
 	}
 	return charset != "swe7" && !IsWide(charset)
 }
+
+// Within puts a question mark for each character that a character set lacks, as a server does.
+// Without a character set, or with one that Decode does not know, the text stays as it is.
+func Within(text, charset string) string {
+	narrow := charset == "utf8" || charset == "utf8mb3" || charset == "ucs2"
+	if !narrow && charset != "ascii" && charset != "latin1" && legacySets[charset] == nil {
+		return text
+	}
+	return strings.Map(func(r rune) rune {
+		back, _ := Decode(Encode(string(r), charset), charset)
+		if narrow && r > 0xFFFF || !narrow && back != string(r) {
+			return '?'
+		}
+		return r
+	}, text)
+}
