@@ -75,6 +75,17 @@ func (s Step) Reworks(before *schema.Table) []string {
 	return names
 }
 
+// Adds names, in lower case, the columns that a step adds.
+func (s Step) Adds() []string {
+	var names []string
+	for at, origin := range s.Origin {
+		if origin == schema.NewColumn {
+			names = append(names, strings.ToLower(s.After.Columns[at].Name))
+		}
+	}
+	return names
+}
+
 func converts(from, to schema.Column) bool {
 	return !from.Type.Equal(to.Type) || from.Collation != to.Collation
 }

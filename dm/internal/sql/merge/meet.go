@@ -37,6 +37,8 @@ type Arrival struct {
 	// Undone names, in lower case, the columns whose values the shard has replaced or converted on
 	// its way, or takes with it when it is dropped. The others may be about to go the same way.
 	Undone []string
+	// Swapped lists those of Undone that now name another of the columns that the shard had.
+	Swapped []string
 }
 
 // Meet takes shards that end with the same columns, and have each made every change that one of them
@@ -244,6 +246,9 @@ func (a *Arrival) assess(j journey, before, after *Target) {
 		roundTrip := !kept && j.used(id) || namesake != id && j.used(namesake)
 		if len(j.Steps) > 0 && (roundTrip || j.Ends && slices.Contains(a.Form.Doomed, id)) {
 			a.Undone = append(a.Undone, strings.ToLower(name))
+			if source != 0 && source != namesake {
+				a.Swapped = append(a.Swapped, strings.ToLower(name))
+			}
 		}
 	}
 	if j.Ends {

@@ -18,17 +18,22 @@ type Past struct {
 	// Unknown is set if the shard may have done anything: it was created from a definition of unknown
 	// age, or has reworked more columns than are remembered.
 	Unknown bool `json:"unknown,omitempty"`
+	// Added names the latest columns that such a shard has added and left alone since. It was not born past a swap of those.
+	Added []string `json:"added,omitempty"`
 }
 
 const pastLimit = 64
 
-func (p Past) with(names []string) Past {
-	names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Reworked, names))))
-	if p.Unknown || len(names) > pastLimit {
-		return Past{Unknown: true}
+func (p Past) with(reworked, added []string) Past {
+	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Reworked, reworked))))
+	if !p.Unknown && len(names) <= pastLimit {
+		return Past{Reworked: names}
 	}
-	return Past{Reworked: names}
+	added = slices.DeleteFunc(slices.Concat(p.Added, added), func(name string) bool { return slices.Contains(reworked, name) })
+	return Past{Unknown: true, Added: added[max(len(added)-pastLimit, 0):]}
 }
+
+func (p Past) added(name string) bool { return slices.Contains(p.Added, name) }
 
 func (p Past) lacks(name string) bool { return !p.Unknown && !slices.Contains(p.Reworked, name) }
 
@@ -121,7 +126,8 @@ func (j judge) awaitsOthers(arrival merge.Arrival, travellers []merge.Traveller)
 			continue
 		}
 		for shard := range g.shards {
-			if j.sources.Running[shard.Source] && slices.ContainsFunc(arrival.Undone, j.Member(shard).Past.lacks) {
+			past := j.Member(shard).Past
+			if j.sources.Running[shard.Source] && (slices.ContainsFunc(arrival.Undone, past.lacks) || slices.ContainsFunc(arrival.Swapped, past.added)) {
 				return true
 			}
 		}

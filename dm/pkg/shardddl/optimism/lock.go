@@ -130,7 +130,7 @@ func (l *Lock) hold(shard Shard, ddl DDL, now time.Time) {
 	}
 	l.adopt(shard, ddl.Before)
 	reworked := ddl.Steps[0].Reworks(ddl.Before)
-	if member.Before, member.Past = ddl.Before.Hash(), l.members[shard].Past.with(reworked); len(reworked) > 0 {
+	if member.Before, member.Past = ddl.Before.Hash(), l.members[shard].Past.with(reworked, ddl.Steps[0].Adds()); len(reworked) > 0 {
 		member.Origin = ddl.Steps[0].Origin
 	}
 	own := l.groupOf(shard)
