@@ -63,8 +63,8 @@ SEED   ?= 1
 chaos: build mysqld
 	go test -tags integration -count=1 -timeout 2h -v ./tests/chaos -faults $(FAULTS) -seed $(SEED)
 
-# 3,200 cases are a little over 20,000 DDL statements.
-CASES ?= 3200
+# 2,500 cases are a little over 20,000 DDL statements.
+CASES ?= 2500
 fidelity: build mysqlds
 	go test -tags integration -count=1 -timeout 4h -v $(TESTFLAGS) ./tests/fidelity -everywhere -cases $(CASES) -seed $(SEED)
 

@@ -186,14 +186,19 @@ func readTraits(lines []string) (traits []string) {
 	for i, line := range lines {
 		bare := quoted.ReplaceAllString(line, "''")
 		if index := indexLine.FindStringSubmatch(line); index != nil {
-			trait := index[1] + " " + strings.TrimSpace(index[2]) + " (" + strings.Join(keyParts(index[3]), ",") + ")" + readComment(line)
+			name, parts := strings.ToLower(strings.TrimSpace(index[2])), keyParts(index[3])
+			if strings.HasPrefix(name, "`fk_") {
+				name = parts[0] // TiDB's name for the index of an unnamed foreign key
+			}
+			trait := index[1] + " " + name + " (" + strings.Join(parts, ",") + ")" + readComment(line)
 			if strings.Contains(bare, " INVISIBLE") || strings.Contains(bare, " IGNORED") {
 				trait += " INVISIBLE"
 			}
 			traits = append(traits, trait)
 		} else if key := foreignKeyLine.FindStringSubmatch(line); key != nil {
 			traits = append(traits, strings.ReplaceAll(strings.Join(key[1:], " "), ", ", ","))
-		} else if strings.HasPrefix(bare, "  CONSTRAINT '' CHECK ") {
+		} else if check, ok := strings.CutPrefix(bare, "  CONSTRAINT '' CHECK "); ok && strings.Contains(check, "''") {
+			// One that names no column is left out: some releases drop it with any column.
 			traits = append(traits, "CHECK")
 		} else if strings.HasPrefix(line, ")") {
 			if comment := readComment(line); comment != "" {

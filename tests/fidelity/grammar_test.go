@@ -8,7 +8,6 @@ import "strings"
 // It knows nothing of versions or of what is valid: a statement that the upstream refuses is drawn again.
 // <rule> stands for one of the rule's alternatives, and [text] is there one time in four.
 // draw.name supplies the rules that depend on the table. § is a backtick.
-// MySQL 8.0.20 is kept from SET DEFAULT with an expression, which it takes and then does not show.
 var grammar = rules(`
 create: CREATE TABLE [IF NOT EXISTS] <table> (<keyed columns>, <new column>[, <new column>][, <new column>][, <constraint>][, <constraint>]) [<table option>][ <table option>]
 keyed columns: id INT PRIMARY KEY, <some> | id INT NOT NULL, <some>, PRIMARY KEY (id) | id BIGINT UNSIGNED AUTO_INCREMENT KEY, <some>
@@ -32,7 +31,7 @@ column clause: ADD [COLUMN] <new column> [<place>] | ADD <new column> [<place>] 
 	| ADD <new name> <generated> [<place>] | DROP [COLUMN] <column> | DROP <column> | MODIFY [COLUMN] <column> <definition> [<place>]
 	| <retyped> | <retyped> | CHANGE [COLUMN] <column> <new name> <definition> [<place>] | CHANGE <column and new name and type> [<attribute>] [<place>]
 	| RENAME COLUMN <column> TO <new name> | ALTER [COLUMN] <column> SET DEFAULT <any constant> | ALTER <column> DROP DEFAULT
-	| ALTER <column> SET DEFAULT /*!80021 (<any constant>) */ | ALTER <column> SET DEFAULT /*M!100200 (<any constant>) */
+	| ALTER <column> SET DEFAULT (<any constant>) | ALTER <column> SET DEFAULT /*M!100200 (<any constant>) */
 	| ALTER COLUMN <column> SET <visibility> | ADD /*!50100 <new column> */
 	| ADD IF NOT EXISTS <new column> | DROP COLUMN IF EXISTS <column> | ADD <new name> INT /*M!100100 NOT NULL DEFAULT 7 */
 retyped: MODIFY <column and type> [<attribute>] [<place>] | MODIFY <column and type> <attribute> | MODIFY <column and type> DEFAULT <any constant>
@@ -99,7 +98,7 @@ rare attribute: UNIQUE [KEY] | PRIMARY KEY | <visibility> | COLUMN_FORMAT FIXED 
 generated: BIGINT [GENERATED ALWAYS] AS (<expression>) <storage> | VARCHAR(100) AS (<text expression>) <storage> [COMMENT <text>] | DATE AS (DATE(at)) <storage>
 storage: VIRTUAL | VIRTUAL | VIRTUAL | STORED | PERSISTENT
 expression: n + 1 | n DIV 2 | ABS(n) % 7 | CHAR_LENGTH(s) | IF(n > 0, 1, 0) | YEAR(at) | NOT n BETWEEN 1 AND 5 | CRC32(s) | <column> IS NULL
-text expression: CONCAT(s, <text>) | UPPER(s) | LEFT(s, 2) | n || 1 | n / 3 | HEX(n) | CASE WHEN n > 0 THEN <text> END | DATE_FORMAT(at, '%M %Y')
+text expression: CONCAT(s, <text>) | UPPER(s) | LEFT(s, 2) | n || 1 | n DIV 3 | HEX(n) | CASE WHEN n > 0 THEN <text> END | DATE_FORMAT(at, '%M %Y')
 
 any constant: <number> | <number> | <text> | <text> | <moment> | <bit value> | NULL
 number: 0 | 1 | -1 | +7 | 127 | '12' | ' 3' | 007 | TRUE | 0x41 | b'11' | 1.5 | 2.5 | -0.5 | .12345 | '1.005' | 1e2 | 1.25E-3 | 16777217 | -0.0 | 4294967295

@@ -8,10 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/shardmerge/dm/tests/harness"
 )
 
 // story is one generated case: a table's life, in DDL statements that each have rows before and after.
@@ -117,6 +120,12 @@ func (s *story) advance(ctx context.Context, up session) (bool, error) {
 	for attempt := range 60 {
 		d := &draw{Rand: s.rand, table: s.table, is: s.up.definition}
 		next := s.propose(d, attempt)
+		if paddedBytes.MatchString(next.ddl) || strings.Contains(s.up.create, "CHARSET=binary") && paddedLabel.MatchString(next.ddl) {
+			continue
+		}
+		if s.erratic(next.set() + next.ddl) {
+			continue
+		}
 		if next.clearing != "" {
 			if err := s.write(ctx, up, next.clearing); err != nil {
 				return false, err
@@ -143,6 +152,27 @@ func (s *story) advance(ctx context.Context, up session) (bool, error) {
 		return true, s.writeRows(ctx, up)
 	}
 	return false, nil
+}
+
+// A binary label that ends in a space is one of the limits in docs/ddl.md.
+var (
+	paddedLabel = regexp.MustCompile(`(?i)(ENUM|SET)\(.* '[,)]`)
+	paddedBytes = regexp.MustCompile(paddedLabel.String() + `.*\b(binary|BYTE)\b`)
+)
+
+var timeWithOffset = regexp.MustCompile(`\bTIME(\(\d\))? +DEFAULT '[^']*:00\+02:00'`)
+
+// erratic reports whether the upstream does something that neither the statement nor the binlog says:
+//   - MySQL takes an expression as the first default of a NOT NULL column, and then has none.
+//   - Without explicit_defaults_for_timestamp, any ALTER may change a TIMESTAMP that it does not name.
+//   - Only some releases heed a zone's offset in the default of a TIME.
+func (s *story) erratic(text string) bool {
+	return timeWithOffset.MatchString(text) || slices.ContainsFunc(s.up.columns, func(c column) bool {
+		expression := strings.Contains(strings.ToLower(text), strings.ToLower(harness.Quote(c.name))+" set default (")
+		implied := c.family() == "timestamp" && strings.Contains(text, "explicit_defaults_for_timestamp = OFF")
+		return !c.nullable && c.defaults == noDefault && (expression || implied) ||
+			c.family() == "time" && strings.Contains(text, "SET DEFAULT") && strings.Contains(text, ":00+02:00'")
+	})
 }
 
 // write changes rows, unless the upstream refuses, as even a lax session may.

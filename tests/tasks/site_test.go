@@ -63,8 +63,6 @@ func newSite(t *testing.T, l layout) *site {
 	return s
 }
 
-func isMariaDB(db *harness.DB) bool { return strings.Contains(db.Value("SELECT VERSION()"), "MariaDB") }
-
 // job is one task. It replicates the databases whose names begin with its own, and sends the one of
 // that very name to to_<name>.
 type job struct {

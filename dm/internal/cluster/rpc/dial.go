@@ -90,7 +90,7 @@ func (p *Pool) dial(addr string) (*grpc.ClientConn, error) {
 	if conn := p.conns[addr]; conn != nil {
 		return conn, nil
 	}
-	conn, err := grpc.Dial("passthrough:///"+addr, grpc.WithTransportCredentials(p.credentials), QuickReconnect(), NoticeSilence(),
+	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(p.credentials), QuickReconnect(), NoticeSilence(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
 		return nil, err

@@ -45,8 +45,6 @@ type query struct {
 	handles bool
 }
 
-func everything(*Table) string { return "" }
-
 func eachTable(ctx context.Context, tables []*Table, work func(context.Context, *Table) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readers)

@@ -83,6 +83,7 @@ func (a *app) withMaster(cmd *cobra.Command, timeout time.Duration, use func(con
 func dial(ctx context.Context, addr string, transport credentials.TransportCredentials) (*grpc.ClientConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	//nolint:staticcheck // NewClient cannot say why a connection failed before a request is sent.
 	return grpc.DialContext(ctx, addr,
 		grpc.WithTransportCredentials(transport), grpc.WithReturnConnectionError(), grpc.FailOnNonTempDialError(true), rpc.NoticeSilence(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))

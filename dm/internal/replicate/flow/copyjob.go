@@ -21,8 +21,8 @@ const turnPause = 500 * time.Millisecond
 type jobPhase uint8
 
 const (
-	// jobOpening waits for the snapshot.
-	jobOpening jobPhase = iota
+	// At first a job waits for the snapshot.
+	_ jobPhase = iota
 	// jobGathering waits for the members to reach it.
 	jobGathering
 	// jobSaving waits for the checkpoint that says that rows may have been written.

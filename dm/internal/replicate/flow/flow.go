@@ -72,8 +72,8 @@ var (
 type phase uint8
 
 const (
-	// idle takes operators' commands, but reads nothing.
-	idle phase = iota
+	// Before it opens, a flow takes operators' commands, but reads nothing.
+	_ phase = iota
 	// opening stores the schemas before the master hears of them, and so before any DDL changes a target.
 	opening
 	enrolling

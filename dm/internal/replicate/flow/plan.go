@@ -14,7 +14,7 @@ func planFor(name schema.Name, before *schema.Table, step merge.Step) func(*sche
 		if actual == nil {
 			actual = before
 		}
-		target := merge.NewTarget(actual)
+		target := merge.NewTarget(merge.Respelled(actual, before))
 		trial := merge.NewTrial(target, nil)
 		next, err := trial.Force(trial.Advance(trial.Adopt(before, nil), step))
 		if err != nil {

@@ -215,7 +215,7 @@ func (w *World) auditShard(k *worker, s flow.Stopped, p flow.Progress) {
 	if l := w.master.locks[w.route(s.Name)]; l != nil {
 		stage, member = l.Stage(shard), l.Has(shard)
 	}
-	any := func(states ...flow.State) bool {
+	some := func(states ...flow.State) bool {
 		return slices.ContainsFunc(k.names, func(name schema.Name) bool { return slices.Contains(states, k.shown[name].State) })
 	}
 	listed := slices.ContainsFunc(p.Listed, func(other flow.Stopped) bool { return other.Name == s.Name })
@@ -231,9 +231,9 @@ func (w *World) auditShard(k *worker, s flow.Stopped, p flow.Progress) {
 	case flow.Held:
 		justified = stage.Held()
 	case flow.Following:
-		justified = listed && any(flow.Held, flow.Blocked, flow.Asking)
+		justified = listed && some(flow.Held, flow.Blocked, flow.Asking)
 	case flow.Paused:
-		justified = p.Frozen != nil && any(flow.Held)
+		justified = p.Frozen != nil && some(flow.Held)
 	case flow.Blocked:
 		if justified = listed; !w.realmOf(s.Name).troubled() && !w.audit.waived[shard] && !w.mayBlock(k, s) {
 			w.fail(ownTable, "%s is blocked with no cause from outside: %v", shard, s.Cause)

@@ -3,6 +3,7 @@ package ddl
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
@@ -34,6 +35,7 @@ func (s Statement) spellColumns(create *ast.CreateTableStmt, d schema.Defaults) 
 			}
 		}
 	}
+	nameIndexes(create.Constraints, table)
 	for i, def := range create.Cols {
 		// The parser prints an ENUM or SET without its character set, which a collation implies.
 		c, written := table.Columns[i], s.node.(*ast.CreateTableStmt).Cols[i].Tp
@@ -44,6 +46,30 @@ func (s Statement) spellColumns(create *ast.CreateTableStmt, d schema.Defaults) 
 		spellColumn(def, c)
 	}
 	return nil
+}
+
+// nameIndexes gives unnamed indexes the upstream's names, since TiDB would choose others.
+func nameIndexes(constraints []*ast.Constraint, table *schema.Table) {
+	left := slices.DeleteFunc(slices.Clone(table.Indexes), func(ix schema.Index) bool {
+		return slices.ContainsFunc(constraints, func(c *ast.Constraint) bool { return strings.EqualFold(c.Name, ix.Name) })
+	})
+	kinds := map[ast.ConstraintType]schema.IndexKind{
+		ast.ConstraintKey: schema.PlainIndex, ast.ConstraintIndex: schema.PlainIndex,
+		ast.ConstraintUniq: schema.UniqueIndex, ast.ConstraintUniqKey: schema.UniqueIndex, ast.ConstraintUniqIndex: schema.UniqueIndex,
+	}
+	// From the end, because a column's own UNIQUE takes the first name.
+	slices.Reverse(left)
+	for _, c := range slices.Backward(constraints) {
+		at := slices.IndexFunc(left, func(ix schema.Index) bool {
+			return ix.Kind == kinds[c.Tp] && slices.EqualFunc(ix.Parts, c.Keys, func(part schema.IndexPart, key *ast.IndexPartSpecification) bool {
+				return key.Column != nil && strings.EqualFold(part.Column, key.Column.Name.O)
+			})
+		})
+		if c.Name == "" && at >= 0 {
+			c.Name = left[at].Name
+			left = slices.Delete(left, at, at+1)
+		}
+	}
 }
 
 func spellColumn(def *ast.ColumnDef, c schema.Column) {

@@ -107,7 +107,25 @@ func (t *Target) Observe(actual *schema.Table, renames [][2]string, forms []*For
 			next++
 		}
 	}
-	return t.become(actual, ids, next)
+	return t.become(Respelled(actual, t.Table), ids, next)
+}
+
+// Respelled returns a table that a server has shown with the known spelling of its indexes'
+// expressions. A server rewrites those, so such an index is recognised by its name.
+func Respelled(actual, known *schema.Table) *schema.Table {
+	spelled := actual
+	for i, index := range actual.Indexes {
+		at := known.Index(index.Name)
+		if at < 0 || slices.Equal(index.Parts, known.Indexes[at].Parts) ||
+			!slices.EqualFunc(index.Parts, known.Indexes[at].Parts, func(a, b schema.IndexPart) bool { return a == b || a.Expr != "" && b.Expr != "" }) {
+			continue
+		}
+		if spelled == actual {
+			spelled = actual.Clone()
+		}
+		spelled.Indexes[i].Parts = slices.Clone(known.Indexes[at].Parts)
+	}
+	return spelled
 }
 
 // Spending returns the target with the identities used up, or retired, that another has.

@@ -53,6 +53,9 @@ func Alter(before *Table, clauses []*ast.AlterTableSpec, d Defaults) (Alteration
 	if d.ImplicitTimestamps {
 		a.implyTimestamps()
 	}
+	if d.MariaDB {
+		a.implyZeroDates()
+	}
 	return Alteration{After: a.after, Origin: a.origin}, nil
 }
 
@@ -181,6 +184,14 @@ func (a *alterer) setDefault(clause *ast.AlterTableSpec) error {
 		return err
 	}
 	c := &a.after.Columns[at]
+	// MariaDB keeps a default and an update from the clock as one attribute, which another default ends.
+	if clock := c.Type.now(); a.defaults.MariaDB && c.Default == clock {
+		defer func() {
+			if c.Default != clock {
+				c.OnUpdate = ""
+			}
+		}()
+	}
 	if len(def.Options) == 0 {
 		c.Default, c.ExactDefault = "", ""
 		return nil

@@ -33,8 +33,8 @@ type Defaults struct {
 	Connection string
 	// Introduced has, by their text, the bytes of the strings that name a character set of their own.
 	Introduced map[string]string
-	// CutsLabels ends the labels of an ENUM or SET at a NUL, as MySQL 5.7 does.
-	CutsLabels bool
+	// MySQL57 ends a label at a NUL, and passes over DESC in an index and a zone's offset in a date.
+	MySQL57 bool
 	// NumbersAreLabels has a number that is the default of an ENUM or SET name a label, not a position.
 	NumbersAreLabels bool
 }

@@ -39,7 +39,7 @@ func columnOf(def *ast.ColumnDef, tableCollation, converted string, d Defaults) 
 		}
 		for i, label := range c.Type.Elems {
 			label = constant{text: label, raw: !utf8.ValidString(label) || def.Tp.GetElemIsBinaryLit(i)}.in(c, d).text
-			if d.CutsLabels {
+			if d.MySQL57 {
 				label, _, _ = strings.Cut(label, "\x00")
 			}
 			c.Type.Elems[i] = label

@@ -84,7 +84,8 @@ func constantOf(e ast.ExprNode) (constant, bool) {
 	switch e := syntax.Bare(e).(type) {
 	case *ast.UnaryOperationExpr:
 		value, ok := constantOf(e.V)
-		if e.Op == opcode.Minus {
+		// Only a floating-point zero has a sign.
+		if e.Op == opcode.Minus && (value.approximate || strings.Trim(value.text, "0.") != "") {
 			value.text = strings.TrimPrefix("-"+value.text, "--")
 		}
 		return value, ok && value.number && (e.Op == opcode.Minus || e.Op == opcode.Plus)
@@ -139,9 +140,9 @@ func (v constant) defaultFor(c Column, d Defaults) string {
 	}
 	switch ty.Code {
 	case mysql.TypeDate, mysql.TypeDatetime, mysql.TypeTimestamp:
-		return Literal(normalDatetime(v.text, ty, d.Zone))
+		return Literal(normalDatetime(d.heeded(v.text, ty), ty, d.Zone))
 	case mysql.TypeDuration:
-		return Literal(normalTime(v.text, ty.Scale))
+		return Literal(normalTime(d.heeded(v.text, ty), ty.Scale))
 	case mysql.TypeYear:
 		if v.number {
 			v.text = v.numberFor(Type{})

@@ -62,14 +62,14 @@ func (a *alterer) addConstraints(constraints ...*ast.Constraint) error {
 		}
 		for _, key := range c.Keys {
 			if key.Expr == nil {
-				ix.Parts = append(ix.Parts, IndexPart{Column: key.Column.Name.O, Prefix: max(key.Length, 0), Descending: key.Desc})
+				ix.Parts = append(ix.Parts, IndexPart{Column: key.Column.Name.O, Prefix: max(key.Length, 0), Descending: key.Desc && !a.defaults.MySQL57})
 				continue
 			}
 			expr, err := normalExprOf(key.Expr)
 			if err != nil {
 				return err
 			}
-			ix.Parts = append(ix.Parts, IndexPart{Expr: expr, Descending: key.Desc})
+			ix.Parts = append(ix.Parts, IndexPart{Expr: expr, Descending: key.Desc && !a.defaults.MySQL57})
 		}
 		a.added = append(a.added, ix)
 	}

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,36 @@ import (
 // lenient reads any date that some SQL mode allows.
 var lenient = types.DefaultStmtNoWarningContext.WithFlags(
 	types.StrictFlags.WithIgnoreZeroDateErr(true).WithIgnoreZeroInDate(true).WithIgnoreInvalidDateErr(true))
+
+// The bits of sql_mode that turn round what a server does with a fraction that a type has no room for.
+const (
+	mysqlTruncatesFraction = 1 << 32
+	mariaDBRoundsFraction  = 1 << 34
+)
+
+var (
+	zoneOffset = regexp.MustCompile(`(:\d\d(?:\.\d*)?)[+-]\d\d:\d\d$`)
+	isoDate    = regexp.MustCompile(`^(\d+)-\d+-\d+T`)
+	fraction   = regexp.MustCompile(`(?::\d\d?|^-?\d+)\.(\d+)(?:[+-]\d\d:\d\d)?$`)
+)
+
+// heeded returns a date or time without the parts that the server passes over.
+func (d Defaults) heeded(text string, ty Type) string {
+	if d.MySQL57 {
+		text = zoneOffset.ReplaceAllString(text, "$1")
+		if date := isoDate.FindStringSubmatch(text); date != nil && ty.Code == mysql.TypeDuration {
+			return date[1]
+		}
+	}
+	truncates := d.SQLMode&mysqlTruncatesFraction != 0
+	if d.MariaDB {
+		truncates = d.SQLMode&mariaDBRoundsFraction == 0
+	}
+	if at := fraction.FindStringSubmatchIndex(text); truncates && at != nil && at[3]-at[2] > ty.Scale {
+		return text[:at[2]+ty.Scale] + "0" + text[at[3]:]
+	}
+	return text
+}
 
 // normalDatetime prints a date as MySQL does, and a TIMESTAMP in UTC. Text that is no date stays as it is.
 func normalDatetime(text string, ty Type, zone *time.Location) string {
@@ -86,14 +117,27 @@ func (a *alterer) implyTimestamps() {
 		if c.Type.Code != mysql.TypeTimestamp {
 			continue
 		}
-		defined := a.origin[i] == NewColumn || slices.Contains(a.redefined, a.origin[i])
 		switch {
 		case c.Nullable || c.Default != "" || c.Generated != "":
 		case first && c.OnUpdate == "":
 			c.Default, c.OnUpdate = c.Type.now(), c.Type.now()
-		case defined:
+		case a.defines(i):
 			c.Default = constant{text: "0"}.defaultFor(*c, Defaults{})
 		}
 		first = false
 	}
+}
+
+// implyZeroDates gives MariaDB's default to each new definition that is NOT NULL with only an ON UPDATE.
+func (a *alterer) implyZeroDates() {
+	for i := range a.after.Columns {
+		if c := &a.after.Columns[i]; a.defines(i) && !c.Nullable && c.Default == "" && c.OnUpdate != "" {
+			c.Default = constant{text: "0"}.defaultFor(*c, Defaults{})
+		}
+	}
+}
+
+// defines reports whether the statement gives the definition of the column at a position.
+func (a *alterer) defines(at int) bool {
+	return a.origin[at] == NewColumn || slices.Contains(a.redefined, a.origin[at])
 }

@@ -120,7 +120,8 @@ func Within(text, charset string) string {
 	}
 	return strings.Map(func(r rune) rune {
 		back, _ := Decode(Encode(string(r), charset), charset)
-		if narrow && r > 0xFFFF || !narrow && back != string(r) {
+		// The library's GBK is Windows', which has a euro sign.
+		if narrow && r > 0xFFFF || !narrow && back != string(r) || r == '€' && strings.HasPrefix(charset, "gb") && charset != "gb18030" {
 			return '?'
 		}
 		return r

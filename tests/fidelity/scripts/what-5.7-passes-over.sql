@@ -1,0 +1,11 @@
+-- MySQL 5.7 passes over a date's offset and DESC, and MyISAM over a foreign key.
+-- @on 5.7 mysql
+CREATE TABLE parent (id INT PRIMARY KEY);
+CREATE TABLE t (id INT PRIMARY KEY, n INT, CONSTRAINT k FOREIGN KEY (n) REFERENCES parent (id));
+CREATE TABLE m (id INT PRIMARY KEY, n INT, o INT, CONSTRAINT j FOREIGN KEY (n) REFERENCES parent (id), FOREIGN KEY (o) REFERENCES parent (id)) ENGINE = MyISAM;
+INSERT INTO t VALUES (1, NULL);
+SET sql_mode = '';
+ALTER TABLE t ADD at TIMESTAMP NULL DEFAULT '2021-05-05 12:00:00+02:00';
+ALTER TABLE t ADD KEY wide (n DESC, id);
+INSERT INTO t (id) VALUES (2);
+INSERT INTO m VALUES (1, 7, 7);
