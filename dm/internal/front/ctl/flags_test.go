@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,7 +74,11 @@ func TestNoFlagIsIgnored(t *testing.T) {
 					return // It never ends by itself, and has a test of its own.
 				}
 				if flag.Name == "source" || root.PersistentFlags().Lookup(flag.Name) == nil {
-					assert.NotEqual(t, plain, observe(line+" --"+flag.Name+"="+other(flag)), "%s ignores --%s", line, flag.Name)
+					value := other(flag)
+					if flag.Value.Type() == "bool" && slices.Contains(strings.Fields(args), "-"+flag.Shorthand) {
+						value = flag.DefValue
+					}
+					assert.NotEqual(t, plain, observe(line+" --"+flag.Name+"="+value), "%s ignores --%s", line, flag.Name)
 				}
 			}
 			cmd.LocalFlags().VisitAll(check)

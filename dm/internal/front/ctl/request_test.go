@@ -30,6 +30,10 @@ var agreeing = script{
 	"OperateSource": &pb.OperateSourceResponse{Result: true}, "ListMember": &pb.ListMemberResponse{Result: true},
 	"GetCfg": &pb.GetCfgResponse{Result: true}, "HandleError": &pb.HandleErrorResponse{Result: true},
 	"OperateSchema": &pb.OperateSchemaResponse{Result: true}, "Encrypt": &pb.EncryptResponse{Result: true},
+	"ListSourceConfigs": &pb.ListSourceConfigsResponse{Result: true}, "ListTaskConfigs": &pb.ListTaskConfigsResponse{Result: true},
+	"OfflineMember": &pb.OfflineMemberResponse{Result: true}, "OperateWorkerRelayTask": &pb.OperateWorkerRelayResponse{Result: true},
+	"PurgeWorkerRelay": &pb.PurgeWorkerRelayResponse{Result: true}, "StartValidation": &pb.StartValidationResponse{Result: true},
+	"StopValidation": &pb.StopValidationResponse{Result: true}, "UpdateValidation": &pb.UpdateValidationResponse{Result: true},
 }
 
 func TestRequests(t *testing.T) {
