@@ -60,6 +60,10 @@ func (t turn) lookAhead() error {
 	default:
 		// Dropped, renamed away or replaced: this table's story ends here.
 		ahead.blind, q.ends = true, true
+		if to := f.Fold(st.To); renamed && name == s.name && f.Replicates(to) && f.route(to) == s.target {
+			// The lock spares a shard that ends the DDL that it waits for, but this one's rows live on.
+			t.diverge("it was renamed to " + to.String() + " while its DDL waited")
+		}
 		f.asker.send(s, q)
 	}
 	if err != nil || len(alters) == 0 {

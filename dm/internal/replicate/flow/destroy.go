@@ -2,6 +2,7 @@ package flow
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -31,6 +32,8 @@ func (t turn) shared() (bool, error) {
 	return found.Exists, err
 }
 
+const dropTable, dropAttempts = "DROP TABLE", 3
+
 // destroy runs statements on the shard's target, unless that is absent or shared. It reports
 // whether the target is rid of the shard's rows.
 func (t turn) destroy(step string, statements ...journal.Statement) (bool, error) {
@@ -48,6 +51,10 @@ func (t turn) destroy(step string, statements ...journal.Statement) (bool, error
 		return err == nil, err
 	}
 	err = t.execute(step, statements...)
+	// The table has been dropped and is there: after a crash, a copy that was under way has created it anew.
+	for again := 1; err == nil && step == dropTable && again <= dropAttempts; again++ {
+		err = t.execute(step+" "+strconv.Itoa(again), statements...)
+	}
 	return err == nil, err
 }
 
@@ -115,7 +122,7 @@ func (t turn) drop(passOn bool) error {
 		}
 		t.f.stray(s.target)
 	case certain:
-		if _, err := t.empty("DROP TABLE"); err != nil {
+		if _, err := t.empty(dropTable); err != nil {
 			return err
 		}
 		s.Leftover = false
@@ -172,7 +179,7 @@ func (t turn) endVacancy() (err error) {
 	case vacancy.Renamed != nil && !t.f.Replicates(*vacancy.Renamed) && !t.f.isTrash(*vacancy.Renamed):
 		_, err = t.move(*vacancy.Renamed)
 	default:
-		_, err = t.empty("DROP TABLE")
+		_, err = t.empty(dropTable)
 	}
 	if err == nil {
 		t.s.Diverged, t.s.Vacated = nil, nil

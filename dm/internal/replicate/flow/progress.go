@@ -183,7 +183,8 @@ func (r *reporter) describe() Troubles {
 }
 
 func (t *Troubles) add(s *shard) {
-	if s.Diverged != nil {
+	// While its name stands empty there is nothing to mend its rows from, as after a DROP.
+	if s.Diverged != nil && s.Table != nil {
 		t.Diverged = append(t.Diverged, Diverged{Name: s.name, Target: s.target, Divergence: *s.Diverged})
 	}
 	if s.Vacated != nil && !s.Vacated.Keep && !s.merged && len(s.Ghosts) > 0 {

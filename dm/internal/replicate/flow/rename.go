@@ -109,7 +109,7 @@ func (r renaming) moveOut() error {
 	case r.to != nil && r.to.merged:
 		// A table that later takes the old name must not find these rows in its target.
 		if !swapped && !vacates {
-			if _, err := from.empty("DROP TABLE"); err != nil {
+			if _, err := from.empty(dropTable); err != nil {
 				return err
 			}
 		}
@@ -159,7 +159,7 @@ func (r renaming) swapIn() error {
 	}
 	if r.from != nil && r.from.Table != nil {
 		from := turn{f, r.from, r.st}
-		if _, err := from.empty("DROP TABLE"); err != nil {
+		if _, err := from.empty(dropTable); err != nil {
 			return err
 		}
 		from.remove()

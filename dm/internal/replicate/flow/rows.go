@@ -127,7 +127,7 @@ func (r *rowEvent) take() error {
 // repair runs the ALTERs that an operator has put before or in place of the event.
 func (r *rowEvent) repair(repair checkpoint.Repair) error {
 	f, s := r.f, r.s
-	st := statement{place: placeOf(&r.o.Event, 0).repaired(repair), occasion: r.o}
+	st := statement{place: placeOf(&r.o.Event, r.row).repaired(repair), occasion: r.o}
 	if len(repair.SQL) == 0 || s.Passed == st.at {
 		return nil
 	}

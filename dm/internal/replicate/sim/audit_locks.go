@@ -13,7 +13,7 @@ import (
 
 // lockAudit is what is remembered about the locks' decisions.
 type lockAudit struct {
-	// answers holds each shard's latest, and wasHeld the DDLs that have been told to wait.
+	// answers holds each shard's latest, and wasHeld the DDLs that have been told to wait for another shard.
 	answers map[optimism.Shard]answer
 	wasHeld map[occurrence]bool
 	// served holds, by plan, the shards that were flowing, and whose rows all fitted, when it was made.
@@ -53,7 +53,7 @@ func (w *World) auditAnswer(shard optimism.Shard, at string, stage optimism.Conf
 	if stage != optimism.ConflictResolved && last != given && !w.states {
 		w.logf("%s: %s", w.label(shard), stage)
 	}
-	if w.audit.answers[shard] = given; stage.Held() {
+	if w.audit.answers[shard] = given; stage.Held() && len(w.master.describeSources().Awaited) == 0 {
 		w.audit.wasHeld[occurrence{shard, at}] = true
 	}
 }

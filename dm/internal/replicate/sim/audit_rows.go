@@ -23,6 +23,8 @@ type rowAudit struct {
 	vacated map[schema.Name]bool
 	// unfollowable holds the statements whose effect the binlog does not hold.
 	unfollowable map[*event]bool
+	// brought holds the rows that only a copy takes to a target, which a table may leave before that.
+	brought map[leftRow]bool
 
 	// home is the target's column that an upstream column's values have gone to.
 	home map[*slot]*slot
@@ -44,7 +46,7 @@ type tenancy struct {
 
 func newRowAudit() rowAudit {
 	return rowAudit{
-		owners: map[int]*table{}, excused: map[int]bool{}, left: map[leftRow]*source{}, vacated: map[schema.Name]bool{},
+		owners: map[int]*table{}, excused: map[int]bool{}, left: map[leftRow]*source{}, brought: map[leftRow]bool{}, vacated: map[schema.Name]bool{},
 		unfollowable: map[*event]bool{}, home: map[*slot]*slot{}, tenant: map[tenancy]*slot{}, misplaced: map[*table]string{},
 	}
 }
@@ -75,6 +77,15 @@ func (w *World) auditStatement(s *source, e *event, had map[schema.Name][]*recor
 		if part.Like != nil && !w.replicates(*part.Like) || part.Kind == ddl.RenameTable && w.replicates(part.To) &&
 			w.original(part.Table) != part.To && (!w.replicates(part.Table) || w.realmOf(part.To).shared && w.realmOf(part.To) != r) {
 			w.audit.unfollowable[e] = true
+		}
+		if part.Kind == ddl.RenameTable && w.route(part.Table) != w.route(part.To) {
+			for _, name := range e.tables() {
+				for _, record := range had[name] {
+					if w.route(name) != w.route(part.To) {
+						w.audit.brought[leftRow{w.route(part.To), record.id}] = true
+					}
+				}
+			}
 		}
 		if part.Kind == ddl.RenameTable && w.original(part.Table) == part.Table && w.replicates(part.To) && !w.replicates(part.Table) {
 			w.auditLapse(s, w.route(part.To))
@@ -164,7 +175,8 @@ func (w *World) auditExact(s *source) {
 		}
 	}
 	for left, from := range w.audit.left {
-		if t := w.target.tables[left.target]; from == s && !w.realm(left.target).spoilt && !w.realm(left.target).lapsed && !w.audit.excused[left.id] && (t == nil || t.find(left.id) == nil) {
+		if t := w.target.tables[left.target]; from == s && !w.realm(left.target).spoilt && !w.realm(left.target).lapsed && !w.audit.excused[left.id] && !w.audit.brought[left] &&
+			(t == nil || t.find(left.id) == nil) {
 			w.violate(rowsOnce, "a row that its shard left in %s is gone", left.target)
 		}
 	}

@@ -161,7 +161,8 @@ func (a *author) pause() {
 func (a *author) stopOrStart() {
 	if k := pick(a, a.w.workers...); k.stopped {
 		a.do("begin source=" + k.id)
-	} else if a.chance(3) {
+	} else if cold := strings.Contains(a.options, "cold"); a.chance(3) && !(cold && strings.Contains(a.options, "both.t")) {
+		// A source that is stopped before it has named its tables has no claim to a target that it shares by name alone.
 		a.do("stop source=" + k.id)
 	}
 }

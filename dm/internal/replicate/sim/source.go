@@ -89,6 +89,7 @@ type ghost struct {
 	of          *table
 	base        *schema.Table
 	alterations []schema.Alteration
+	abandoned   bool
 }
 
 func newSource(w *World, id string) *source {
@@ -191,6 +192,12 @@ func (s *source) followGhost(st ddl.Statement) error {
 	original, shadow := s.w.rules.Shadow(st.Table)
 	switch t := s.tables[st.Table]; {
 	case !shadow:
+		// A tool gives up when the table takes another name than that of its trash.
+		for _, other := range s.tables {
+			if other.ghost != nil && st.Kind == ddl.RenameTable && s.w.original(st.To) == st.To && other.ghost.of == s.last[st.Table] {
+				other.ghost.abandoned = true
+			}
+		}
 	case st.Kind == ddl.CreateTable && t.ghost == nil:
 		if !t.def.Equal(s.definition(original)) {
 			return errors.New("a copy starts like its table")
@@ -205,7 +212,7 @@ func (s *source) followGhost(st ddl.Statement) error {
 // swapIn keeps the original's identity, so that its columns can be followed through the change.
 func (s *source) swapIn(name, original schema.Name) error {
 	copied := s.tables[name]
-	if name != original || copied.ghost == nil || copied.ghost.of != s.last[name] || !copied.ghost.of.def.Equal(copied.ghost.base) {
+	if name != original || copied.ghost == nil || copied.ghost.abandoned || copied.ghost.of != s.last[name] || !copied.ghost.of.def.Equal(copied.ghost.base) {
 		return errors.New("the table has changed since its copy was made")
 	}
 	life := copied.ghost.of

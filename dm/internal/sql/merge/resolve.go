@@ -7,7 +7,7 @@ import (
 // Resolve returns the narrowest target that serves the steady forms and the moves together. If some
 // facets admit no such value it lists them, and the target is not to be used.
 func (t *Trial) Resolve(steady []*Form, moves ...Move) (*Target, []Facet) {
-	r := resolver{target: t.target.view(), draft: t.target.view().clone(), forms: slices.Clone(steady), moves: moves}
+	r := resolver{retired: t.target.Retired, target: t.target.view(), draft: t.target.view().clone(), forms: slices.Clone(steady), moves: moves}
 	views := []*view{r.target}
 	for _, move := range moves {
 		r.forms, r.contested = append(r.forms, move.Form), append(r.contested, move.doubtful...)
@@ -51,6 +51,8 @@ type resolver struct {
 	forms         []*Form
 	moves         []Move
 	contested     []Facet
+	// retired is Target.Retired: such a column is no operator's own.
+	retired []ColumnID
 }
 
 // waives also holds for the attributes of a column whose addition was skipped.
@@ -132,7 +134,7 @@ func (r *resolver) column(id ColumnID) {
 		r.contested = append(r.contested, presence)
 	case r.fillsDiffer(id):
 		r.contested = append(r.contested, Facet{Attr: Default, Column: id})
-	case !omittable(after) && (dropped || excused && before != nil && omittable(before)):
+	case !omittable(after) && (dropped || excused && before != nil && (omittable(before) || !held && slices.Contains(r.retired, id))):
 		after.Nullable = true
 	}
 }
