@@ -187,8 +187,9 @@ func readTraits(lines []string) (traits []string) {
 		bare := quoted.ReplaceAllString(line, "''")
 		if index := indexLine.FindStringSubmatch(line); index != nil {
 			name, parts := strings.ToLower(strings.TrimSpace(index[2])), keyParts(index[3])
-			if strings.HasPrefix(name, "`fk_") {
-				name = parts[0] // TiDB's name for the index of an unnamed foreign key
+			// TiDB has another name for the index of an unnamed foreign key.
+			if strings.Contains(strings.ToLower(strings.Join(lines, "")), "foreign key ("+parts[0]) && index[1] == "KEY" {
+				name = ""
 			}
 			trait := index[1] + " " + name + " (" + strings.Join(parts, ",") + ")" + readComment(line)
 			if strings.Contains(bare, " INVISIBLE") || strings.Contains(bare, " IGNORED") {

@@ -1,7 +1,7 @@
 -- MySQL 5.7 passes over a date's offset and DESC, and MyISAM over a foreign key.
 -- @on 5.7 mysql
 CREATE TABLE parent (id INT PRIMARY KEY);
-CREATE TABLE t (id INT PRIMARY KEY, n INT, CONSTRAINT k FOREIGN KEY (n) REFERENCES parent (id));
+CREATE TABLE t (id INT PRIMARY KEY, n INT, CONSTRAINT k FOREIGN KEY (n) REFERENCES parent (id)) DEFAULT CHARSET utf8mb4;
 CREATE TABLE m (id INT PRIMARY KEY, n INT, o INT, CONSTRAINT j FOREIGN KEY (n) REFERENCES parent (id), FOREIGN KEY (o) REFERENCES parent (id)) ENGINE = MyISAM;
 INSERT INTO t VALUES (1, NULL);
 SET sql_mode = '';

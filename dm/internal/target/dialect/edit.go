@@ -131,10 +131,13 @@ func (t Target) withoutStorage(ts syntax.Tokens) syntax.Tokens {
 
 // withTransactions leaves the engine to the target, unless it is known to roll back: rows and their marks commit together.
 func withTransactions(ts syntax.Tokens) syntax.Tokens {
+	found := false
 	plainer := withoutOptions(ts, func(o syntax.Option) bool {
-		return o.Name == "ENGINE" && !slices.Contains([]string{"innodb", "rocksdb"}, strings.ToLower(o.Value[0].Value))
+		unwanted := o.Name == "ENGINE" && !slices.Contains([]string{"innodb", "rocksdb"}, strings.ToLower(o.Value[0].Value))
+		found = found || unwanted
+		return unwanted
 	})
-	if len(plainer) == len(ts) {
+	if !found {
 		return ts
 	}
 	// Such an engine makes only the index of a foreign key, and the target's would enforce it.
