@@ -21,7 +21,7 @@ func (t turn) shared() (bool, error) {
 	}
 	// A lock knows neither of routes without a shard mode, nor of names that differ in case.
 	for _, other := range f.shards.byName {
-		if other != s && (other.Table != nil || other.Shared) && f.sameOnTarget(other.target, s.target) {
+		if other != s && (other.Table != nil || other.Vacated != nil || other.Shared) && f.sameOnTarget(other.target, s.target) {
 			return true, nil
 		}
 	}
@@ -36,7 +36,7 @@ const dropTable, dropAttempts = "DROP TABLE", 3
 
 // destroy runs statements on the shard's target, unless that is absent or shared. It reports
 // whether the target is rid of the shard's rows.
-func (t turn) destroy(step string, statements ...journal.Statement) (bool, error) {
+func (t turn) destroy(step string, removes bool, statements ...journal.Statement) (bool, error) {
 	shared, err := t.shared()
 	if err != nil {
 		return false, err
@@ -51,15 +51,15 @@ func (t turn) destroy(step string, statements ...journal.Statement) (bool, error
 		return err == nil, err
 	}
 	err = t.execute(step, statements...)
-	// The table has been dropped and is there: after a crash, a copy that was under way has created it anew.
-	for again := 1; err == nil && step == dropTable && again <= dropAttempts; again++ {
-		err = t.execute(step+" "+strconv.Itoa(again), statements...)
+	// The statements have run, and the table is there. If they took it away, a copy has created it anew meanwhile.
+	for again := 1; err == nil && removes && t.s.Copy != nil && again <= dropAttempts; again++ {
+		err = t.execute(step+" "+strconv.Itoa(again), touching([]string{dropTable + " " + t.s.target.String()}, t.s.target)...)
 	}
 	return err == nil, err
 }
 
 func (t turn) empty(verb string) (bool, error) {
-	return t.destroy(verb, touching([]string{verb + " " + t.s.target.String()}, t.s.target)...)
+	return t.destroy(verb, verb == dropTable, touching([]string{verb + " " + t.s.target.String()}, t.s.target)...)
 }
 
 // move renames the shard's target after the table. Outside the task no DROP is followed, so what an
@@ -71,7 +71,7 @@ func (t turn) move(name schema.Name) (bool, error) {
 	if outside && parked {
 		statements = append(statements, touching([]string{"DROP TABLE IF EXISTS " + to.String()}, to)...)
 	}
-	moved, err := t.destroy("rename", append(statements,
+	moved, err := t.destroy("rename", !t.f.sameOnTarget(to, t.s.target), append(statements,
 		journal.Statement{SQL: "RENAME TABLE " + t.s.target.String() + " TO " + to.String(), Touches: []schema.Name{t.s.target, to}})...)
 	if moved && outside && !parked {
 		source.Parked = append(source.Parked[max(0, len(source.Parked)-keptParked+1):], to)
@@ -113,6 +113,8 @@ func (t turn) drop(passOn bool) error {
 		certain = certain && found.Absent
 	}
 	switch {
+	case st.Kind == ddl.DropTable && s.Vacated != nil && awaitsSwap(t.f.Settings, s.name, s.Ghosts):
+		return nil // The name stands empty already.
 	case st.Kind == ddl.DropTable && s.Table != nil && awaitsSwap(t.f.Settings, s.name, s.Ghosts):
 		t.vacate(checkpoint.Vacancy{Keep: !passOn})
 		return nil

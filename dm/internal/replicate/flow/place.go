@@ -42,7 +42,9 @@ func (p place) repaired(repair checkpoint.Repair) place {
 }
 
 // skipped reports a `binlog skip`: schemas still follow the statement, the target does not.
-func (p place) skipped() bool { return p.repair.Kind == checkpoint.Skip }
+func (p place) skipped() bool {
+	return p.repair.Kind == checkpoint.Skip || p.repair.Kind == checkpoint.SkipRest
+}
 
 // journalID names what is run on the target for a place, and is a stored format. A repair makes it
 // something else. With GTIDs it holds no position, so that it is the same after the source has failed over.

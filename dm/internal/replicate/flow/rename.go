@@ -170,6 +170,9 @@ func (r renaming) swapIn() error {
 		if err := back.enter(s.Vacated.Table, s.Vacated.Table.CreateSQL(s.target)); err != nil {
 			return err
 		}
+		if s.merged {
+			to.diverge("its name stood empty for a while, in which the other shards' DDL took no account of it")
+		}
 	}
 	if len(alters) > 0 {
 		if err := to.alter(alters...); err != nil {

@@ -70,7 +70,11 @@ func (st site) apply(repair checkpoint.Repair, statements []ddl.Statement) (stri
 	// SQL of an earlier repair here that has run keeps its place, or the cursor would miscount.
 	if ran := ranOf(earlier, repair.From); len(ran) > 0 {
 		repair.SQL, repair.From = slices.Concat(ran, repair.SQL), earlier.From
-		if earlier.Kind == checkpoint.Replace {
+		switch {
+		case earlier.Replaces() && repair.Kind == checkpoint.Skip:
+			// The tracked schema has to follow the rest, since it never sees the event's own statement.
+			repair.Kind, repair.SQL = checkpoint.SkipRest, earlier.SQL
+		case earlier.Replaces():
 			repair.Kind = checkpoint.Replace
 		}
 	}

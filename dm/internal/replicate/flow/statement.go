@@ -29,13 +29,13 @@ func (st statement) stop() stop {
 // failed reports whether the source logged the statement although it ended in an error, so that
 // it may have done any part of its work. What the operator has put in its place did not fail.
 func (st statement) failed() bool {
-	return st.occasion.Query != nil && st.occasion.Query.ErrorCode != 0 && st.repair.Kind != checkpoint.Replace
+	return st.occasion.Query != nil && st.occasion.Query.ErrorCode != 0 && !st.repair.Replaces()
 }
 
 // parse reads a statement as its own session would, with the operator's repair of it.
 func parse(query *binlog.Query, repair checkpoint.Repair) ([]ddl.Statement, error) {
 	original, err := ddl.Parse(query.SQL, query.Session())
-	if err != nil && repair.Kind != checkpoint.Replace {
+	if err != nil && !repair.Replaces() {
 		return nil, err
 	}
 	added, err := parseRepair(repair.SQL, query.MariaDB)
@@ -43,7 +43,7 @@ func parse(query *binlog.Query, repair checkpoint.Repair) ([]ddl.Statement, erro
 		return nil, err
 	}
 	from := min(int(repair.From), len(original))
-	if repair.Kind == checkpoint.Replace {
+	if repair.Replaces() {
 		return slices.Concat(original[:from], added), nil
 	}
 	return slices.Concat(original[:from], added, original[from:]), nil

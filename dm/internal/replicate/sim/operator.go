@@ -273,7 +273,10 @@ func (w *World) exitBlock(k *worker, stop flow.Stopped, way string) {
 	}
 	if way != "binlog" {
 		w.logf("operator: resume")
-		if w.resume(w.workers...); !w.stays(k, stop) || unfit != nil && k.shown[stop.Name].Cause.Error() != stop.Cause.Error() {
+		// Without a lock, another shard's DDL may undo the repair.
+		executed := len(w.audit.executed)
+		if w.resume(w.workers...); !w.stays(k, stop) || !w.inLocks() && len(w.audit.executed) > executed ||
+			unfit != nil && k.shown[stop.Name].Cause.Error() != stop.Cause.Error() {
 			return
 		}
 		if errors.As(stop.Cause, new(*rowFailure)) && unfit != nil && !w.realm(target).spoilt {

@@ -49,7 +49,7 @@ var typos = []struct {
 	{regexp.MustCompile(`VARCHAR\(\d+\)`), "TEXT", ""},
 }
 
-var dropsColumn = regexp.MustCompile(`DROP [a-d]`)
+var dropsColumn, modifiesColumn = regexp.MustCompile(`DROP [a-d]`), regexp.MustCompile(`MODIFY [a-d]`)
 
 func newRollout(p *player) *rollout {
 	return &rollout{p: p, stages: []*schema.Table{define(p.table)}, done: map[optimism.Shard]int{}, corrections: map[optimism.Shard][]string{}}
@@ -141,15 +141,22 @@ func (r *rollout) complete() {
 		r.p.perform("finish")
 		return
 	}
-	// A mistake may reach the target if it was never held, if the other shards are gone, or if they have dropped the column.
+	// A mistake may reach the target if it was never held, if the other shards are gone, or if they have dropped
+	// the column or defined it anew.
 	line := "agreed"
-	if r.mark != "" && r.p.w.audit.wasHeld[*r.mistake] && !r.turnover && !slices.ContainsFunc(r.clauses, dropsColumn.MatchString) {
+	if r.mark != "" && r.p.w.audit.wasHeld[*r.mistake] && !r.turnover && !slices.ContainsFunc(r.clauses, dropsColumn.MatchString) && !r.redefines() {
 		line += " never=" + r.mark
 	}
 	if r.mistake == nil && !r.turnover && !r.joined {
 		line += " alike"
 	}
 	r.p.perform(line)
+}
+
+// redefines reports whether the migration modifies one column twice.
+func (r *rollout) redefines() bool {
+	modified := modifiesColumn.FindAllString(strings.Join(r.clauses, ";"), -1)
+	return len(slices.Compact(slices.Sorted(slices.Values(modified)))) < len(modified)
 }
 
 // auditAgreement checks that shards which have all run one migration needed no operator, and that no

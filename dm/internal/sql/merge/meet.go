@@ -37,7 +37,7 @@ type Arrival struct {
 	// Undone names, in lower case, the columns whose values the shard has replaced or converted on
 	// its way, or takes with it when it is dropped. The others may be about to go the same way.
 	Undone []string
-	// Swapped lists those of Undone that now name another of the columns that the shard had.
+	// Swapped lists those of Undone that the shard has given to another column, whose own name is still in use.
 	Swapped []string
 }
 
@@ -74,6 +74,13 @@ func (t *Trial) Meet(shards []Traveller, everything bool) (Meeting, bool) {
 		}
 	}
 	target, contested := (&Trial{target: start, next: t.next}).Resolve(ends)
+	if slices.ContainsFunc(contested, func(f Facet) bool { return f.Attr == Name }) {
+		// A name that the target has kept under a waiver may be in the way of one that all now want.
+		for i := range ends {
+			ends[i] = ends[i].unwaive(func(f Facet) bool { return f.Attr == Name })
+		}
+		target, contested = (&Trial{target: start, next: t.next}).Resolve(ends)
+	}
 	if len(contested) > 0 {
 		return meeting, false
 	}
@@ -214,7 +221,8 @@ func (t *Trial) leave(j journey, target *Target) *Form {
 		if ids[at] != 0 {
 			continue
 		}
-		if ids[at] = target.view().named(column.Name); ids[at] == 0 || slices.Contains(ids[:at], ids[at]) || slices.Contains(ids[at+1:], ids[at]) {
+		if ids[at] = target.view().named(column.Name); ids[at] == 0 || j.used(ids[at]) ||
+			slices.Contains(ids[:at], ids[at]) || slices.Contains(ids[at+1:], ids[at]) {
 			ids[at] = t.newID()
 			doomed = append(doomed, ids[at])
 		}
@@ -246,7 +254,7 @@ func (a *Arrival) assess(j journey, before, after *Target) {
 		roundTrip := !kept && j.used(id) || namesake != id && j.used(namesake)
 		if len(j.Steps) > 0 && (roundTrip || j.Ends && slices.Contains(a.Form.Doomed, id)) {
 			a.Undone = append(a.Undone, strings.ToLower(name))
-			if source != 0 && source != namesake {
+			if old := before.view().columns[source]; old != nil && source != namesake && a.Form.Table.Column(old.Name) >= 0 {
 				a.Swapped = append(a.Swapped, strings.ToLower(name))
 			}
 		}

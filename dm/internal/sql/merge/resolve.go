@@ -125,6 +125,12 @@ func (r *resolver) column(id ColumnID) {
 	for _, attr := range columnAttrs {
 		r.facet(Facet{Attr: attr, Column: id})
 	}
+	// The values of a shard that drops the column stay, and so does the room for them.
+	if before != nil && held && slices.ContainsFunc(r.moves, func(m Move) bool {
+		return m.before != nil && m.before.view().columns[id] != nil && m.Form.view().columns[id] == nil
+	}) {
+		r.draft.widen(Facet{Attr: Type, Column: id}, r.target)
+	}
 	after := r.draft.columns[id]
 	if lagging && before != nil {
 		r.awaitAddition(id)

@@ -137,6 +137,8 @@ const (
 	Skip    RepairKind = "skip"
 	Replace RepairKind = "replace"
 	Inject  RepairKind = "inject"
+	// SkipRest is a Skip of a replacement that has run in part.
+	SkipRest RepairKind = "skip-rest"
 )
 
 // Repair is an operator's change to the event at one position.
@@ -146,6 +148,9 @@ type Repair struct {
 	// From is the part of a statement about several tables at which the SQL comes in. Those before it have run.
 	From uint32 `json:"from,omitempty"`
 }
+
+// Replaces reports whether the repair's SQL stands in for the event.
+func (r Repair) Replaces() bool { return r.Kind == Replace || r.Kind == SkipRest }
 
 // State is all that is stored of one source.
 type State struct {

@@ -18,19 +18,22 @@ type Past struct {
 	// Unknown is set if the shard may have done anything: it was created from a definition of unknown
 	// age, or has reworked more columns than are remembered.
 	Unknown bool `json:"unknown,omitempty"`
-	// Added names the latest columns that such a shard has added and left alone since. It was not born past a swap of those.
+	// Added names the latest columns that such a shard has added and not reworked. It was not born past a swap of those.
 	Added []string `json:"added,omitempty"`
 }
 
 const pastLimit = 64
 
 func (p Past) with(reworked, added []string) Past {
-	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Reworked, reworked))))
-	if !p.Unknown && len(names) <= pastLimit {
-		return Past{Reworked: names}
+	after := Past{Reworked: slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Reworked, reworked)))), Unknown: p.Unknown}
+	if after.Unknown {
+		added = slices.DeleteFunc(slices.Concat(p.Added, added), func(name string) bool { return slices.Contains(after.Reworked, name) })
+		after.Added = added[max(len(added)-pastLimit, 0):]
 	}
-	added = slices.DeleteFunc(slices.Concat(p.Added, added), func(name string) bool { return slices.Contains(reworked, name) })
-	return Past{Unknown: true, Added: added[max(len(added)-pastLimit, 0):]}
+	if len(after.Reworked) > pastLimit {
+		after.Reworked, after.Unknown = nil, true
+	}
+	return after
 }
 
 func (p Past) added(name string) bool { return slices.Contains(p.Added, name) }
