@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -176,7 +177,10 @@ func (m *Master) PutSource(t testing.TB, id string) {
 // PutSubtask stores a running subtask, with further lines of TOML.
 func (m *Master) PutSubtask(t testing.TB, source, task, extra string) {
 	t.Helper()
-	text := "name = '" + task + "'\nsource-id = '" + source + "'\nmode = 'incremental'\n" + extra + "\n[to]\nhost = '127.0.0.1'\nuser = 'writer'\npassword = 'target-secret'\n"
+	if !strings.HasPrefix(extra, "mode =") {
+		extra = "mode = 'incremental'\n" + extra
+	}
+	text := "name = '" + task + "'\nsource-id = '" + source + "'\n" + extra + "\n[to]\nhost = '127.0.0.1'\nuser = 'writer'\npassword = 'target-secret'\n"
 	m.Put(t, clientv3.OpPut(store.SubtaskKey(source, task), text), store.Stage{Expect: pb.Stage_Running, Source: source, Task: task}.Put())
 }
 

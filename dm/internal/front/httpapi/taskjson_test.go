@@ -101,9 +101,6 @@ func TestChangeKeepsWhatTheJSONCannotShow(t *testing.T) {
 
 func TestTaskRefusals(t *testing.T) {
 	for want, spoil := range map[string]func(*spec.Task){
-		"physical import": func(t *spec.Task) {
-			t.SourceConfig.FullMigrateConf = &spec.CopySettings{ImportMode: new(spec.CopySettingsImportModePhysical)}
-		},
 		"is not a size":     func(t *spec.Task) { t.SourceConfig.FullMigrateConf = &spec.CopySettings{DiskQuota: new("much")} },
 		`the filter "rows"`: func(t *spec.Task) { t.BinlogFilterRule = nil },
 		"lists no source":   func(t *spec.Task) { t.SourceConfig.SourceConf = nil },

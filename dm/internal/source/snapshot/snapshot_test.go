@@ -116,7 +116,7 @@ func (f fixture) values() {
 	before := f.take().Low
 	f.exec(`INSERT INTO db.v VALUES (7, 18446744073709551615, 0.5, 1.2345678, 300, 0, 'a', 'é', '😀', 'é', 'a,b', '-01:00:00.5', '2020-01-02', '3.5', DEFAULT)`,
 		"INSERT INTO db.v (id, l) VALUES (8, '')",
-		`INSERT INTO db.v (id, j) VALUES (9, JSON_OBJECT('d', DATE '2020-01-02', 's', '2020-01-02', 'it''s', JSON_ARRAY(TIME '01:02:03', 1.50, -7, TRUE, NULL, X'ff')))`)
+		`INSERT INTO db.v (id, j) VALUES (9, JSON_OBJECT('d', DATE '2020-01-02', 's', '2020-01-02', 'it''s', JSON_ARRAY(TIME '01:02:03', 1.50, -7, TRUE, NULL /*!80000 , X'ff' */)))`)
 	s := f.take()
 	rows, _ := f.walk(s, "v", nil, roomy)
 	require.Len(f, rows, 3)

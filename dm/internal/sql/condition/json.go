@@ -7,7 +7,9 @@ import (
 	"github.com/pingcap/tidb/pkg/types"
 )
 
-func document(j types.BinaryJSON) value { return value{kind: json, json: j} }
+func document(j types.BinaryJSON) value {
+	return value{kind: json, json: j, collation: collations["utf8mb4_bin"]}
+}
 
 func parseDocument(text string) (value, error) {
 	j, err := types.ParseBinaryJSONFromString(text)

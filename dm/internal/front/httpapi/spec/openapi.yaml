@@ -720,7 +720,7 @@ components:
         import_threads: {type: integer, description: Writers for each source.}
         data_dir: {type: string, description: "A stock worker's dump folder."}
         consistency: {type: string, description: "No effect: a copy is always consistent with the binlog."}
-        import_mode: {type: string, enum: [logical, physical], description: Physical import is refused.}
+        import_mode: {type: string, enum: [logical, physical], description: A physical import is copied logically.}
         on_duplicate_logical: {type: string, enum: [replace, error, ignore], description: Wins over on_duplicate.}
         on_duplicate_physical: {type: string, enum: [none, manual], description: "Tunes physical import, and has no effect."}
         sorting_dir: {type: string, description: "Tunes physical import, and has no effect."}

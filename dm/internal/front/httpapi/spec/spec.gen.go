@@ -270,7 +270,7 @@ type CopySettings struct {
 	// ExportThreads Readers on each source.
 	ExportThreads *int `json:"export_threads,omitempty"`
 
-	// ImportMode Physical import is refused.
+	// ImportMode A physical import is copied logically.
 	ImportMode *CopySettingsImportMode `json:"import_mode,omitempty"`
 
 	// ImportThreads Writers for each source.
@@ -298,7 +298,7 @@ type CopySettingsAnalyze string
 // CopySettingsChecksum Tunes physical import, and has no effect.
 type CopySettingsChecksum string
 
-// CopySettingsImportMode Physical import is refused.
+// CopySettingsImportMode A physical import is copied logically.
 type CopySettingsImportMode string
 
 // CopySettingsOnDuplicateLogical Wins over on_duplicate.
