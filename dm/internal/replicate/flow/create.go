@@ -167,7 +167,7 @@ func (t turn) enter(table *schema.Table, text string) error {
 }
 
 // earlierTwin returns a shard that stands at an earlier place, and has the same target although no
-// lock merges the two. It may be about to drop that target.
+// lock merges the two. It may be about to drop that target, or to create and fill it.
 func (t turn) earlierTwin() *shard {
 	if t.s.merged {
 		return nil
@@ -175,7 +175,7 @@ func (t turn) earlierTwin() *shard {
 	var twin *shard
 	for _, some := range []set{t.f.shards.stopped, t.f.shards.behind} {
 		for other := range some {
-			if other.Table != nil && t.f.sameOnTarget(other.target, t.s.target) && other.stateName() != Blocked &&
+			if t.f.sameOnTarget(other.target, t.s.target) && other.stateName() != Blocked &&
 				t.f.shards.cursorOf(other).Next.Before(t.st.cursor.Next) && other != t.s && (twin == nil || byName(other, twin) < 0) {
 				twin = other
 			}
