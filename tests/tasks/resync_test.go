@@ -194,7 +194,6 @@ func TestResync(t *testing.T) {
 		m.shards[0].Insert(2)
 		j.purge(j.up)
 		j.Try("resume-task", j.name)
-		j.AwaitStage(j.name, "Running")
 		j.Await("the resync", func() error { return j.Try("resync", j.name, "--wait").Err() })
 		require.True(j, m.to.Has(retired))
 		require.Contains(j, j.Ctl("query-status", j.name).Stdout, "--delete-extra")

@@ -123,6 +123,10 @@ func noMaster(name string) error {
 
 func (s *Service) etcdMembers(ctx context.Context, names Names) ([]*etcdserverpb.Member, error) {
 	listed, err := s.etcd.MemberList(ctx)
+	// The list is asked for most when a master has just gone, and etcd with it may be electing.
+	for began := time.Now(); store.Transient(err) && time.Since(began) < removalPatience && rpc.Pause(ctx, lastPoll); {
+		listed, err = s.etcd.MemberList(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
