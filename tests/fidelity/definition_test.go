@@ -186,12 +186,7 @@ func readTraits(lines []string) (traits []string) {
 	for i, line := range lines {
 		bare := quoted.ReplaceAllString(line, "''")
 		if index := indexLine.FindStringSubmatch(line); index != nil {
-			name, parts := strings.ToLower(strings.TrimSpace(index[2])), keyParts(index[3])
-			// TiDB has another name for the index of an unnamed foreign key.
-			if strings.Contains(strings.ToLower(strings.Join(lines, "")), "foreign key ("+parts[0]) && index[1] == "KEY" {
-				name = ""
-			}
-			trait := index[1] + " " + name + " (" + strings.Join(parts, ",") + ")" + readComment(line)
+			trait := index[1] + " " + strings.ToLower(strings.TrimSpace(index[2])) + " (" + strings.Join(keyParts(index[3]), ",") + ")" + readComment(line)
 			if strings.Contains(bare, " INVISIBLE") || strings.Contains(bare, " IGNORED") {
 				trait += " INVISIBLE"
 			}
