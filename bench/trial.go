@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 const (
 	taskName   = "bench"
 	sourceID   = "s0"
+	replicaID  = 4711
 	binlogDump = 0x12 // the command by which a replica asks for the binlog
 	// ourLimit only keeps a hang from lasting for ever.
 	ourLimit = 15 * time.Minute
@@ -65,7 +67,7 @@ func (t *trial) connect(access harness.Access) *harness.Task {
 	t.Cluster = harness.NewCluster(t.T, options)
 	upstream := *t.upstream
 	upstream.Access = access
-	source := &harness.Source{ID: sourceID, DB: &upstream}
+	source := &harness.Source{ID: sourceID, DB: &upstream, Settings: map[string]any{"server-id": replicaID}}
 	t.AddSource(source)
 	syncer := map[string]any{"checkpoint-flush-interval": 30}
 	maps.Copy(syncer, t.side.syncer)
@@ -92,7 +94,10 @@ func (t *trial) replay(from harness.Position) {
 	proxy, err := testdb.StartProxy(t.upstream.Server.Addr())
 	t.must(err)
 	t.Cleanup(proxy.Close)
-	gate := proxy.Trap(testdb.Hang, func(payload []byte) bool { return len(payload) > 0 && payload[0] == binlogDump })
+	gate := proxy.Trap(testdb.Hang, func(payload []byte) bool {
+		// What our worker reads under another id, to learn the tables' first schemas, is start-up too.
+		return len(payload) >= 11 && payload[0] == binlogDump && (t.side.name != ours || binary.LittleEndian.Uint32(payload[7:]) == replicaID)
+	})
 	access := t.upstream.Access
 	access.Port = proxy.Port
 	t.followThrough(access, from)

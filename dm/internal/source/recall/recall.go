@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/db/shards"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -125,12 +126,12 @@ func (r *Recaller) readLive(ctx context.Context, names []schema.Name) (began bin
 		return began, nil, err
 	}
 	began, live = head.Point(), map[schema.Name]definition{}
-	for _, name := range names {
-		table, err := dbconn.ReadTable(ctx, r.Upstream.DB, name)
-		if err != nil && (dbconn.Transient(err) || ctx.Err() != nil) {
+	read, errs := new(shards.Catalog).ReadAll(ctx, r.Upstream.DB, names)
+	for i, name := range names {
+		if err := errs[i]; err != nil && (dbconn.Transient(err) || ctx.Err() != nil) {
 			return began, nil, err
 		}
-		live[name] = definition{table, err}
+		live[name] = definition{read[i].Table, errs[i]}
 	}
 	if head, err = r.head(ctx); err != nil {
 		return began, nil, err
