@@ -18,7 +18,7 @@ mysql-instances:
 
 block-allow-list:
   shards:
-    do-dbs: [db1, db2]
+    do-dbs: ["db*"]
 
 routes:
   shard-tables:

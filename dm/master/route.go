@@ -36,7 +36,7 @@ var local = []string{"GetMasterCfg", "OperateLeader"}
 // repeatable lists the methods that can be run again when the leader changes under them.
 var repeatable = []string{
 	"QueryStatus", "ShowDDLLocks", "RegisterWorker", "ListMember", "CheckTask", "GetCfg", "GetSubTaskCfg",
-	"ExplainDDLLock", "DDLLockHistory", "CheckDDL", "WaitTask",
+	"ExplainDDLLock", "DDLLockHistory", "CheckDDL", "WaitTask", "BackUp", "Restore",
 	"ListTaskConfigs", "ListSourceConfigs", "ListColumnMaps", "GetValidationStatus", "GetValidationError", "OfflineMember",
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
 	"github.com/shardmerge/dm/dm/internal/config"
 	"github.com/shardmerge/dm/dm/internal/control"
+	"github.com/shardmerge/dm/dm/internal/front/console"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/pb"
 )
@@ -29,6 +30,7 @@ type server struct {
 	// peers holds the connections to workers and to other masters.
 	peers   *rpc.Pool
 	metrics metrics.Set
+	console *console.Console
 	// fail ends the program.
 	fail func(error)
 	// term is nil while another master leads.
@@ -87,6 +89,9 @@ func (s *server) ShowDDLLocks(ctx context.Context, request *pb.ShowDDLLocksReque
 func (s *server) ExplainDDLLock(ctx context.Context, request *pb.LockReportRequest) (*pb.LockReportResponse, error) {
 	text, err := actions(ctx).ExplainLock(ctx, request.ID)
 	reply := &pb.LockReportResponse{Text: unit.Text(text)}
+	if err == nil {
+		reply.Locks, err = actions(ctx).LockViews(ctx, control.LockQuery{LockOrTask: request.ID})
+	}
 	reply.Result, reply.Msg = outcome("", err)
 	return reply, nil
 }
@@ -95,6 +100,9 @@ func (s *server) ExplainDDLLock(ctx context.Context, request *pb.LockReportReque
 func (s *server) DDLLockHistory(ctx context.Context, request *pb.LockReportRequest) (*pb.DDLLockHistoryResponse, error) {
 	rulings, err := actions(ctx).LockHistory(ctx, request.ID)
 	reply := &pb.DDLLockHistoryResponse{Rulings: rulings}
+	if err == nil {
+		reply.Events, err = actions(ctx).Events(ctx, request.ID)
+	}
 	reply.Result, reply.Msg = outcome("", err)
 	return reply, nil
 }

@@ -13,7 +13,7 @@ func (s *server) Resync(request *pb.ResyncRequest, stream pb.Master_ResyncServer
 		func(ctx context.Context) error {
 			return actions(ctx).Resync(ctx, control.ResyncRequest{
 				Task: request.Task, Target: schema.Name{Schema: request.Database, Table: request.Table},
-				DeleteExtra: request.DeleteExtra, DryRun: request.DryRun, Wait: request.Wait,
+				DeleteExtra: request.DeleteExtra, KeepRetired: request.KeepRetired, DryRun: request.DryRun, Wait: request.Wait,
 			}, stream.Send)
 		},
 		func(msg string) *pb.ResyncResponse { return &pb.ResyncResponse{Msg: msg, Done: true} })

@@ -23,11 +23,16 @@ func (s *server) CheckTask(ctx context.Context, request *pb.CheckTaskRequest) (*
 // StartTask starts a task.
 func (s *server) StartTask(ctx context.Context, request *pb.StartTaskRequest) (*pb.StartTaskResponse, error) {
 	started, err := actions(ctx).StartTask(ctx, control.StartRequest{
-		File: request.Task, Sources: request.Sources, StartTime: request.StartTime, RemoveMeta: request.RemoveMeta,
+		File: request.Task, Sources: request.Sources, StartTime: request.StartTime, RemoveMeta: request.RemoveMeta, Resync: request.Resync,
 	})
 	reply := &pb.StartTaskResponse{Sources: sourceReplies(started.Sources), CheckResult: unit.Text(started.Report)}
 	reply.Result, reply.Msg = outcome(strings.Join(started.Notices, "\n"), err)
 	return reply, nil
+}
+
+// ReviveTask is StartTask under a name that a stock master does not know.
+func (s *server) ReviveTask(ctx context.Context, request *pb.StartTaskRequest) (*pb.StartTaskResponse, error) {
+	return s.StartTask(ctx, request)
 }
 
 // OperateTask pauses, resumes or stops a task.

@@ -78,7 +78,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	refused(t, dmerr.BadRequest)(m.OperateSource(ctx, &pb.OperateSourceRequest{Op: pb.SourceOp_StopSource, SourceID: []string{"idle", "s0"}}))
 	refused(t, dmerr.BadRequest)(m.OperateSource(ctx, &pb.OperateSourceRequest{Op: pb.SourceOp_StopSource}))
 	refused(t, dmerr.TaskMissing)(m.GetSubTaskCfg(ctx, &pb.GetSubTaskCfgRequest{}))
-	refused(t, dmerr.Unsupported)(m.GetCfg(ctx, &pb.GetCfgRequest{Type: pb.CfgType_TaskTemplateType}))
+	refused(t, dmerr.TaskMissing)(m.GetCfg(ctx, &pb.GetCfgRequest{Type: pb.CfgType_TaskTemplateType}))
 	refused(t, dmerr.LockNotFound)(m.UnlockDDLLock(ctx, &pb.UnlockDDLLockRequest{ID: "t-`a`.`b`", Op: pb.UnlockDDLLockOp_SkipLock, ForceRemove: true}))
 
 	_, err := m.StartTask(ctx, &pb.StartTaskRequest{Task: strings.Repeat("#", 3<<20)})
@@ -146,7 +146,7 @@ func TestStockDataIsKeptAndWhatIsNotServedIsNamed(t *testing.T) {
 	m.Put(t, clientv3.OpPut(store.SourceKey("s0"), "source-id = 's0'\nenable-relay = true\nlater-key = 7\n"),
 		clientv3.OpPut(store.Key(store.ValidatorStagePrefix, "s0", "load"), `{"expect":2}`),
 		clientv3.OpPut(store.ClusterVersionKey, `{"internal-no":4,"release-ver":"v8.1.0"}`))
-	m.PutSubtask(t, "s0", "load", "import-mode = 'physical'")
+	m.PutSubtask(t, "s0", "load", "mode = 'dump'")
 	m.PutSubtask(t, "s0", "merge", "shard-mode = 'pessimistic'")
 	before := m.Keys(t, "/dm-")
 	m.Stop(t)
@@ -160,7 +160,7 @@ func TestStockDataIsKeptAndWhatIsNotServedIsNamed(t *testing.T) {
 		}
 		early.WriteString(line.Message + "\n")
 	}
-	for _, feature := range []string{"relay", "validators", "physical", "pessimistic"} {
+	for _, feature := range []string{"task-mode dump", "pessimistic"} {
 		require.Contains(t, early.String(), feature)
 	}
 	after := m.Keys(t, "/dm-")

@@ -60,6 +60,11 @@ const (
 	Master_WaitTask_FullMethodName               = "/pb.Master/WaitTask"
 	Master_VerifyTask_FullMethodName             = "/pb.Master/VerifyTask"
 	Master_Resync_FullMethodName                 = "/pb.Master/Resync"
+	Master_FinishTask_FullMethodName             = "/pb.Master/FinishTask"
+	Master_ReviveTask_FullMethodName             = "/pb.Master/ReviveTask"
+	Master_RemoveTask_FullMethodName             = "/pb.Master/RemoveTask"
+	Master_BackUp_FullMethodName                 = "/pb.Master/BackUp"
+	Master_Restore_FullMethodName                = "/pb.Master/Restore"
 )
 
 // MasterClient is the client API for Master service.
@@ -109,6 +114,13 @@ type MasterClient interface {
 	WaitTask(ctx context.Context, in *WaitTaskRequest, opts ...grpc.CallOption) (*WaitTaskResponse, error)
 	VerifyTask(ctx context.Context, in *VerifyTaskRequest, opts ...grpc.CallOption) (Master_VerifyTaskClient, error)
 	Resync(ctx context.Context, in *ResyncRequest, opts ...grpc.CallOption) (Master_ResyncClient, error)
+	FinishTask(ctx context.Context, in *FinishTaskRequest, opts ...grpc.CallOption) (Master_FinishTaskClient, error)
+	// StartTask for a request with resync, which a stock master would ignore.
+	ReviveTask(ctx context.Context, in *StartTaskRequest, opts ...grpc.CallOption) (*StartTaskResponse, error)
+	// stop-task --remove-meta.
+	RemoveTask(ctx context.Context, in *RemoveTaskRequest, opts ...grpc.CallOption) (*OperateTaskResponse, error)
+	BackUp(ctx context.Context, in *BackUpRequest, opts ...grpc.CallOption) (*BackUpResponse, error)
+	Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*RestoreResponse, error)
 }
 
 type masterClient struct {
@@ -507,6 +519,74 @@ func (x *masterResyncClient) Recv() (*ResyncResponse, error) {
 	return m, nil
 }
 
+func (c *masterClient) FinishTask(ctx context.Context, in *FinishTaskRequest, opts ...grpc.CallOption) (Master_FinishTaskClient, error) {
+	stream, err := c.cc.NewStream(ctx, &Master_ServiceDesc.Streams[2], Master_FinishTask_FullMethodName, opts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &masterFinishTaskClient{stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+type Master_FinishTaskClient interface {
+	Recv() (*FinishTaskResponse, error)
+	grpc.ClientStream
+}
+
+type masterFinishTaskClient struct {
+	grpc.ClientStream
+}
+
+func (x *masterFinishTaskClient) Recv() (*FinishTaskResponse, error) {
+	m := new(FinishTaskResponse)
+	if err := x.ClientStream.RecvMsg(m); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (c *masterClient) ReviveTask(ctx context.Context, in *StartTaskRequest, opts ...grpc.CallOption) (*StartTaskResponse, error) {
+	out := new(StartTaskResponse)
+	err := c.cc.Invoke(ctx, Master_ReviveTask_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) RemoveTask(ctx context.Context, in *RemoveTaskRequest, opts ...grpc.CallOption) (*OperateTaskResponse, error) {
+	out := new(OperateTaskResponse)
+	err := c.cc.Invoke(ctx, Master_RemoveTask_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) BackUp(ctx context.Context, in *BackUpRequest, opts ...grpc.CallOption) (*BackUpResponse, error) {
+	out := new(BackUpResponse)
+	err := c.cc.Invoke(ctx, Master_BackUp_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *masterClient) Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*RestoreResponse, error) {
+	out := new(RestoreResponse)
+	err := c.cc.Invoke(ctx, Master_Restore_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MasterServer is the server API for Master service.
 // All implementations must embed UnimplementedMasterServer
 // for forward compatibility
@@ -554,6 +634,13 @@ type MasterServer interface {
 	WaitTask(context.Context, *WaitTaskRequest) (*WaitTaskResponse, error)
 	VerifyTask(*VerifyTaskRequest, Master_VerifyTaskServer) error
 	Resync(*ResyncRequest, Master_ResyncServer) error
+	FinishTask(*FinishTaskRequest, Master_FinishTaskServer) error
+	// StartTask for a request with resync, which a stock master would ignore.
+	ReviveTask(context.Context, *StartTaskRequest) (*StartTaskResponse, error)
+	// stop-task --remove-meta.
+	RemoveTask(context.Context, *RemoveTaskRequest) (*OperateTaskResponse, error)
+	BackUp(context.Context, *BackUpRequest) (*BackUpResponse, error)
+	Restore(context.Context, *RestoreRequest) (*RestoreResponse, error)
 	mustEmbedUnimplementedMasterServer()
 }
 
@@ -674,6 +761,21 @@ func (UnimplementedMasterServer) VerifyTask(*VerifyTaskRequest, Master_VerifyTas
 }
 func (UnimplementedMasterServer) Resync(*ResyncRequest, Master_ResyncServer) error {
 	return status.Errorf(codes.Unimplemented, "method Resync not implemented")
+}
+func (UnimplementedMasterServer) FinishTask(*FinishTaskRequest, Master_FinishTaskServer) error {
+	return status.Errorf(codes.Unimplemented, "method FinishTask not implemented")
+}
+func (UnimplementedMasterServer) ReviveTask(context.Context, *StartTaskRequest) (*StartTaskResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ReviveTask not implemented")
+}
+func (UnimplementedMasterServer) RemoveTask(context.Context, *RemoveTaskRequest) (*OperateTaskResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method RemoveTask not implemented")
+}
+func (UnimplementedMasterServer) BackUp(context.Context, *BackUpRequest) (*BackUpResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method BackUp not implemented")
+}
+func (UnimplementedMasterServer) Restore(context.Context, *RestoreRequest) (*RestoreResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Restore not implemented")
 }
 func (UnimplementedMasterServer) mustEmbedUnimplementedMasterServer() {}
 
@@ -1378,6 +1480,99 @@ func (x *masterResyncServer) Send(m *ResyncResponse) error {
 	return x.ServerStream.SendMsg(m)
 }
 
+func _Master_FinishTask_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FinishTaskRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(MasterServer).FinishTask(m, &masterFinishTaskServer{stream})
+}
+
+type Master_FinishTaskServer interface {
+	Send(*FinishTaskResponse) error
+	grpc.ServerStream
+}
+
+type masterFinishTaskServer struct {
+	grpc.ServerStream
+}
+
+func (x *masterFinishTaskServer) Send(m *FinishTaskResponse) error {
+	return x.ServerStream.SendMsg(m)
+}
+
+func _Master_ReviveTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StartTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).ReviveTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_ReviveTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).ReviveTask(ctx, req.(*StartTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_RemoveTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).RemoveTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_RemoveTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).RemoveTask(ctx, req.(*RemoveTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_BackUp_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BackUpRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).BackUp(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_BackUp_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).BackUp(ctx, req.(*BackUpRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Master_Restore_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RestoreRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).Restore(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_Restore_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).Restore(ctx, req.(*RestoreRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Master_ServiceDesc is the grpc.ServiceDesc for Master service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1529,6 +1724,22 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "WaitTask",
 			Handler:    _Master_WaitTask_Handler,
 		},
+		{
+			MethodName: "ReviveTask",
+			Handler:    _Master_ReviveTask_Handler,
+		},
+		{
+			MethodName: "RemoveTask",
+			Handler:    _Master_RemoveTask_Handler,
+		},
+		{
+			MethodName: "BackUp",
+			Handler:    _Master_BackUp_Handler,
+		},
+		{
+			MethodName: "Restore",
+			Handler:    _Master_Restore_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -1539,6 +1750,11 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Resync",
 			Handler:       _Master_Resync_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "FinishTask",
+			Handler:       _Master_FinishTask_Handler,
 			ServerStreams: true,
 		},
 	},

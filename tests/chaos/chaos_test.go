@@ -1,7 +1,7 @@
 //go:build integration
 
 // Package chaos_test kills and freezes masters, workers and databases, silences their links and has
-// the target refuse writes, under a load of rows, DDL, conflicts and unlocks. It checks in plain SQL
+// the target refuse writes and a replica take over, under a load of rows, XA, DDL, splits, conflicts and unlocks. It checks in plain SQL
 // that every row and every DDL took effect once.
 //
 //	go test -tags integration ./tests/chaos -v -timeout 1h -args -faults 200 -seed 7
@@ -50,6 +50,7 @@ type world struct {
 	links   map[*harness.DB]*testdb.Proxy
 	groups  []*group
 	ledger  *ledger
+	standby *standby
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -94,9 +95,11 @@ func newWorld(t *testing.T) *world {
 	// With rare checkpoints, a restarted worker has more applied rows to pass over.
 	task.Syncer = map[string]any{"checkpoint-flush-interval": 30}
 	for i, gtid := range []bool{false, true} {
-		db := harness.MySQL(t, testdb.Options{GTID: gtid})
-		db.Table("attic", "receipts").Create("(id BIGINT PRIMARY KEY)")
-		s := &source{Source: &harness.Source{ID: fmt.Sprint("s", i), DB: db, GTID: gtid}, w: w, number: i}
+		s := &source{Source: &harness.Source{ID: fmt.Sprint("s", i), DB: harness.MySQL(t, testdb.Options{GTID: gtid}), GTID: gtid}, w: w, number: i}
+		if s.DB.Spoil(); gtid {
+			w.standby = w.addStandby(s)
+		}
+		s.DB.Table("attic", "receipts").Create("(id BIGINT PRIMARY KEY)")
 		w.sources, task.Sources = append(w.sources, s), append(task.Sources, s.Source)
 	}
 	w.links = map[*harness.DB]*testdb.Proxy{}

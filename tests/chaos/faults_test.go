@@ -94,10 +94,14 @@ type event struct {
 
 // injectFaults goes in rounds of one or two overlapping faults. After each, rows must flow again unaided.
 func (w *world) injectFaults(count int, rng *rand.Rand) {
-	for done := 0; done < count; {
+	const promotionEvery = 15
+	for done, nextPromotion := 0, promotionEvery/3; done < count; {
 		victims := w.victims()
+		if done >= nextPromotion {
+			victims, nextPromotion = []victim{{"MySQL", w.standby.source.ID, 0, []harm{w.promotion()}}}, nextPromotion+promotionEvery
+		}
 		var events []event
-		for range min(count-done, 1+min(rng.IntN(4), 1)) {
+		for range min(count-done, len(victims), 1+min(rng.IntN(4), 1)) {
 			v := victims[rng.IntN(len(victims))]
 			victims = slices.DeleteFunc(victims, func(other victim) bool { return other.name == v.name })
 			done++
@@ -178,7 +182,13 @@ func (w *world) newLedger() *ledger {
 func (l *ledger) run(s *source) {
 	// Sources count down from zero, as the rows of the full copy have positive values.
 	for n := int64(1); !l.w.draining.Load(); n++ {
-		s.transact(fmt.Sprintf("INSERT INTO %s VALUES (%d, %d), (%[2]d, %[3]d)", l.shards[s.number], n, -s.number))
+		insert := fmt.Sprintf("INSERT INTO %s VALUES (%d, %d), (%[2]d, %[3]d)", l.shards[s.number], n, -s.number)
+		if n%10 == 0 {
+			s.transactXA(fmt.Sprint("undone ", n), "ROLLBACK", insert)
+			s.transactXA(fmt.Sprint("kept ", n), "COMMIT", insert)
+		} else {
+			s.transact(insert)
+		}
 		l.written[s.number].Store(n)
 		l.w.sleep(40 * time.Millisecond)
 	}

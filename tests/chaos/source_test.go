@@ -4,6 +4,7 @@ package chaos_test
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -21,6 +22,8 @@ import (
 const (
 	errDuplicateKey = 1062
 	errNoSuchTable  = 1146
+	errUnknownXID   = 1397
+	errDuplicateXID = 1440
 )
 
 // source is an upstream server as the load uses it: each of its writes takes effect exactly once,
@@ -95,6 +98,40 @@ func (s *source) transact(statements ...string) {
 	})
 	s.w.count("upstream transactions", 1)
 	s.w.count("upstream rows changed", changed)
+}
+
+// transactXA prepares a statement, and decides its fate a little later.
+func (s *source) transactXA(xid, fate, statement string) {
+	receipt := int64(-1)
+	if fate == "COMMIT" {
+		receipt = s.receipts.Add(1)
+	}
+	s.persist("XA "+xid, func() error {
+		conn, err := s.DB.SQL.Conn(s.w.ctx)
+		if err != nil {
+			return err
+		}
+		// A session that fails half way must not go back to the pool.
+		defer func() { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }()
+		decide := fmt.Sprintf("XA %s '%s'", fate, xid)
+		// An earlier attempt may have got as far as preparing.
+		if _, err := conn.ExecContext(s.w.ctx, decide); errorNumber(err) != errUnknownXID {
+			return err
+		}
+		_, err = conn.ExecContext(s.w.ctx, fmt.Sprintf("XA START '%s'; INSERT INTO attic.receipts VALUES (%d); %s; XA END '%[1]s'; XA PREPARE '%[1]s'", xid, receipt, statement))
+		switch number := errorNumber(err); {
+		case number == errDuplicateKey:
+			return nil
+		case number == errDuplicateXID:
+			return errors.New("an earlier attempt's session has not ended")
+		case err != nil:
+			return err
+		}
+		s.w.sleep(100 * time.Millisecond)
+		_, err = conn.ExecContext(s.w.ctx, decide)
+		return err
+	})
+	s.w.count("upstream XA "+fate, 1)
 }
 
 // define runs a DDL that changes the table's definition, which tells whether an unanswered attempt ran.

@@ -26,6 +26,7 @@ type plot struct {
 }
 
 var plots = []plot{
+	{"a shard split", true, story.split},
 	{"a column added, widened, indexed, renamed and dropped", false, story.lifeOfAColumn},
 	{"two columns swap names", false, story.swap},
 	{"a shard created and one dropped", true, story.reshard},
@@ -37,10 +38,10 @@ var plots = []plot{
 	{"a conflict force-removed", true, story.forceRemove},
 }
 
-// run plays every plot in a random order, over and over. The last story ends with no fault about.
+// run plays the first plot, and then every plot in a random order, over and over. The last story ends with no fault about.
 func (g *group) run() {
-	for {
-		for _, i := range g.rng.Perm(len(plots)) {
+	for order := []int{0}; ; order = g.rng.Perm(len(plots)) {
+		for _, i := range order {
 			if plots[i].merged && !g.merged {
 				continue
 			}
@@ -123,6 +124,31 @@ func (s story) reshard() {
 	s.retire(leaving)
 	s.check()
 	s.roll("DROP COLUMN " + s.c)
+}
+
+// split copies rows to a new shard on any source. Both shards change them before the old one deletes its own.
+func (s story) split() {
+	old := s.shuffled()[0]
+	arriving := s.addShard(s.shuffled()[0].source)
+	arriving.source.define(arriving.Table, "CREATE TABLE "+arriving.String()+" "+s.definition)
+	// No other change touches these keys.
+	first := old.base + keySpacing/2 + 20*s.next()
+	var rows []string
+	for key := first; key < first+20; key++ {
+		rows = append(rows, old.row(key, key, s.rows))
+	}
+	moved := fmt.Sprintf(" WHERE id BETWEEN %d AND %d", first, first+19)
+	for _, both := range []*shard{old, arriving} {
+		both.source.transact("INSERT INTO " + both.String() + " VALUES " + strings.Join(rows, ", "))
+		s.write(s.rows)
+	}
+	arriving.source.transact("UPDATE " + arriving.String() + " SET v = 'new'" + moved)
+	old.source.transact("UPDATE " + old.String() + " SET v = 'stale'" + moved)
+	s.write(s.rows)
+	old.source.transact("DELETE FROM " + old.String() + moved)
+	s.check()
+	s.retire(arriving)
+	s.check()
 }
 
 // retire drops a shard, whose rows stay in the target.

@@ -159,12 +159,9 @@ func TestF9_CompressedTransactions(t *testing.T) {
 func TestUpstreamFailoverByGTID(t *testing.T) {
 	r := newRig(t, setup{shardMode: "optimistic", gtid: true})
 	replica := harness.MySQL(t, testdb.Options{GTID: true})
-	r.up.Spoil()
-	replica.Spoil()
 	// The replica starts level with the source, and with other file names and offsets.
-	replica.Exec("FLUSH BINARY LOGS", "FLUSH BINARY LOGS", fmt.Sprintf("SET GLOBAL gtid_purged = '+%s'", r.up.Position().GTID),
-		fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %d, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1",
-			r.up.Server.Host, r.up.Server.Port), "START REPLICA")
+	replica.Exec("FLUSH BINARY LOGS", "FLUSH BINARY LOGS", fmt.Sprintf("SET GLOBAL gtid_purged = '+%s'", r.up.Position().GTID))
+	replica.Follow(r.up)
 	bag, f := r.copied("bag", keyless), r.merged("tb", keyed)
 	r.start()
 	r.churn()
@@ -176,9 +173,8 @@ func TestUpstreamFailoverByGTID(t *testing.T) {
 	r.upProxy.SetDown(true)
 	r.awaitRetrying(r.up)
 	r.churn()
-	require.Equal(t, "0", replica.Value("SELECT WAIT_FOR_EXECUTED_GTID_SET(?, ?)", r.up.Position().GTID, harness.Patience.Seconds()))
+	replica.Detach(r.up)
 	r.up.Server.Kill()
-	replica.Exec("STOP REPLICA")
 	r.up = replica
 	for _, f := range r.flows {
 		for _, shard := range f.shards {

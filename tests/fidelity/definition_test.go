@@ -186,14 +186,15 @@ func readTraits(lines []string) (traits []string) {
 	for i, line := range lines {
 		bare := quoted.ReplaceAllString(line, "''")
 		if index := indexLine.FindStringSubmatch(line); index != nil {
-			trait := index[1] + " " + strings.TrimSpace(index[2]) + " (" + strings.Join(keyParts(index[3]), ",") + ")" + readComment(line)
+			trait := index[1] + " " + strings.ToLower(strings.TrimSpace(index[2])) + " (" + strings.Join(keyParts(index[3]), ",") + ")" + readComment(line)
 			if strings.Contains(bare, " INVISIBLE") || strings.Contains(bare, " IGNORED") {
 				trait += " INVISIBLE"
 			}
 			traits = append(traits, trait)
 		} else if key := foreignKeyLine.FindStringSubmatch(line); key != nil {
 			traits = append(traits, strings.ReplaceAll(strings.Join(key[1:], " "), ", ", ","))
-		} else if strings.HasPrefix(bare, "  CONSTRAINT '' CHECK ") {
+		} else if check, ok := strings.CutPrefix(bare, "  CONSTRAINT '' CHECK "); ok && strings.Contains(check, "''") {
+			// One that names no column is left out: some releases drop it with any column.
 			traits = append(traits, "CHECK")
 		} else if strings.HasPrefix(line, ")") {
 			if comment := readComment(line); comment != "" {
@@ -241,7 +242,12 @@ func readPartitions(lines []string) []string {
 	for _, line := range lines {
 		if p := partitionLine.FindStringSubmatch(line); p != nil && p[1] != "BY" {
 			if count++; p[2] != "" {
-				bounded = append(bounded, p[1]+":"+strings.NewReplacer(" ", "", "(", "", ")", "").Replace(p[2]))
+				values := strings.Split(strings.NewReplacer(" ", "", "(", "", ")", "").Replace(p[2]), ",")
+				// MySQL moves a list's NULL to the front.
+				if at := slices.Index(values, "NULL"); at > 0 {
+					values = slices.Insert(slices.Delete(values, at, at+1), 0, "NULL")
+				}
+				bounded = append(bounded, p[1]+":"+strings.Join(values, ","))
 			}
 		}
 	}
@@ -276,6 +282,9 @@ func (kept collations) sameColumns(up, down definition) error {
 		charset := func(c column) string { name, _, _ := strings.Cut(c.collation, "_"); return name }
 		if !kept[want.collation] && charset(want) == charset(got) {
 			got.collation = want.collation
+		}
+		if strings.EqualFold(got.name, want.name) {
+			got.name = want.name
 		}
 		// One server's constant is another's expression: MySQL has no other way to give TEXT a default.
 		if both := []defaultKind{want.defaults, got.defaults}; slices.Contains(both, expressionDefault) && !slices.Contains(both, noDefault) {

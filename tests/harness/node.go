@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
@@ -129,6 +130,13 @@ func (n *Node) awaitServing() {
 		}
 		return fmt.Errorf("workers are %v", members.Worker.Workers)
 	})
+}
+
+// LoseData kills a master and deletes its directory.
+func (n *Node) LoseData() {
+	n.cluster.t.Helper()
+	n.Kill()
+	must(n.cluster.t, os.RemoveAll(filepath.Join(n.cluster.Dir, n.Name)))
 }
 
 // Freeze suspends the node, with its connections left open.

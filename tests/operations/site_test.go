@@ -35,7 +35,11 @@ func mysql(t *testing.T) *harness.DB { return harness.MySQL(t, testdb.Options{})
 
 // newSite leaves it to start to create the source and the task.
 func newSite(t *testing.T, down *harness.DB, options harness.Options) *site {
-	s := &site{t: t, up: mysql(t), down: down}
+	return newSiteOn(t, mysql(t), down, options)
+}
+
+func newSiteOn(t *testing.T, up, down *harness.DB, options harness.Options) *site {
+	s := &site{t: t, up: up, down: down}
 	s.db1, s.db2 = s.up.Table("db1", "tb").Create(keyed), s.up.Table("db2", "tb").Create(keyed)
 	s.log = s.up.Table("other", "log").Create(keyless)
 	s.merged, s.logCopy = s.down.Table("merged", "tb"), s.down.Table("other", "log")
@@ -47,12 +51,12 @@ func newSite(t *testing.T, down *harness.DB, options harness.Options) *site {
 	return s
 }
 
-func (s *site) start() {
+func (s *site) start(more ...*harness.Table) {
 	s.t.Helper()
 	s.churn()
 	s.AddSource(s.task.Sources[0])
 	s.StartTask(s.task)
-	s.exact()
+	s.exact(more...)
 }
 
 func (s *site) churn() { harness.Churn(s.db1, s.db2, s.log) }
@@ -104,4 +108,32 @@ func (s *site) hold() {
 func (s *site) unlock(action string) {
 	s.t.Helper()
 	s.Ctl("shard-ddl-lock", "unlock", harness.LockID("t", s.merged), "--action", action)
+}
+
+// addSource gives the task a second source, s1, before it starts.
+func (s *site) addSource(db *harness.DB) {
+	s.task.Sources = append(s.task.Sources, &harness.Source{ID: "s1", DB: db})
+	s.AddSource(s.task.Sources[1])
+}
+
+// obey runs commands as the status has printed them.
+func (s *site) obey(commands ...string) {
+	s.t.Helper()
+	require.NotEmpty(s.t, commands)
+	s.Shell(strings.Join(commands, "\n"))
+}
+
+// history returns what has happened to a table, or with "" to none, in order.
+func (s *site) history(table string) (happened []string) {
+	s.t.Helper()
+	var reply struct {
+		Events []struct{ What, Table string }
+	}
+	require.NoError(s.t, s.Ctl("shard-ddl-lock", "history", "t").Decode(&reply))
+	for _, event := range reply.Events {
+		if event.Table == table {
+			happened = append(happened, event.What)
+		}
+	}
+	return happened
 }

@@ -17,14 +17,9 @@ func setPassword(db *harness.DB, password string) {
 	db.Access.Password = password
 }
 
-func TestPasswordsAndAddressesChangeInPlace(t *testing.T) {
+func TestP7_PasswordsAndAddressesChangeInPlace(t *testing.T) {
 	s := newSite(t, harness.TiDB(t), harness.Options{})
-	for _, db := range []*harness.DB{s.up, s.down} {
-		db.Spoil()
-		db.Exec("CREATE USER dm@'%'", "GRANT ALL ON *.* TO dm@'%'")
-		db.Access.User = "dm"
-		setPassword(db, "first-hush")
-	}
+	s.usePasswords()
 	upProxy, downProxy := s.up.Proxy(), s.down.Proxy()
 	s.start()
 	s.hold()

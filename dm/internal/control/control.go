@@ -43,6 +43,8 @@ type Service struct {
 	optimist  *shardddl.Optimist
 	// starting keeps one start-task from dropping the checkpoint of a task that another is starting.
 	starting sync.Mutex
+	// recording makes this master the one writer of its part of a history.
+	recording sync.Mutex
 }
 
 // New returns a Service, whose actions work while Run runs.
@@ -52,6 +54,9 @@ func New(o Options) *Service {
 		scheduler: scheduler.New(o.Store, o.Logger),
 	}
 	s.optimist = shardddl.NewOptimist(shardddl.Options{Store: o.Store, Logger: o.Logger, Metrics: o.Metrics, Status: s.subtaskStatus})
+	if o.Metrics != nil {
+		o.Metrics.MustRegister(wantedStages{s})
+	}
 	return s
 }
 

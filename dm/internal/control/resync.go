@@ -27,8 +27,8 @@ type ResyncRequest struct {
 	Task string
 	// Target is zero for all tables.
 	Target schema.Name
-	// DeleteExtra also deletes the rows that no shard has.
-	DeleteExtra bool
+	// DeleteExtra also deletes the rows that no shard has. KeepRetired spares those of dropped and truncated shards.
+	DeleteExtra, KeepRetired bool
 	// DryRun only compares. Wait returns when the tables are done, and not when they have begun.
 	DryRun, Wait bool
 }
@@ -50,7 +50,7 @@ func (s *Service) Resync(ctx context.Context, request ResyncRequest, report func
 		}
 	}
 	if request.DryRun {
-		return verify.Run(ctx, options, func(found *pb.VerifyTaskResponse) error { return report(foreseen(found, request.DeleteExtra)) })
+		return verify.Run(ctx, options, func(found *pb.VerifyTaskResponse) error { return report(foreseen(found, request)) })
 	}
 	if err := canResync(cluster, options.Subtasks[0], sources); err != nil {
 		return err
@@ -78,14 +78,16 @@ func canResync(cluster *scheduler.Cluster, subtask *config.Subtask, sources []st
 }
 
 // foreseen turns a comparison's findings into what a resync would do about them.
-func foreseen(found *pb.VerifyTaskResponse, deleteExtra bool) *pb.ResyncResponse {
+func foreseen(found *pb.VerifyTaskResponse, request ResyncRequest) *pb.ResyncResponse {
 	reply := &pb.ResyncResponse{Result: true, Progress: found.Progress, Done: found.Done}
 	if found.Done {
 		reply.Msg = "A dry run: nothing was changed. " + found.Msg
 	}
 	for _, verdict := range found.Tables {
 		table := &pb.TableResync{Target: verdict.Target, Inserted: verdict.Missing, Updated: verdict.Changed, Extra: verdict.Extra + verdict.Retired, Notes: verdict.Differences}
-		if deleteExtra {
+		if request.DeleteExtra && request.KeepRetired {
+			table.Deleted, table.Extra = verdict.Extra, verdict.Retired
+		} else if request.DeleteExtra {
 			table.Deleted, table.Extra = table.Extra, 0
 		}
 		reply.Tables = append(reply.Tables, table)
@@ -103,19 +105,27 @@ type resyncWatch struct {
 
 func (w *resyncWatch) post(ctx context.Context, cluster *scheduler.Cluster) error {
 	task := w.request.Task
-	var puts []clientv3.Op
 	var failed []string
 	for _, source := range w.sources {
-		puts = append(puts, store.Resync{Target: w.request.Target, DeleteExtra: w.request.DeleteExtra}.Put(task, source, w.id))
 		// A source whose binlog is lost has paused itself. One that an operator has paused stays so.
 		if status, _ := w.subtaskStatus(ctx, source, task); cluster.Tasks[task][source] == pb.Stage_Running && status.GetStage() == pb.Stage_Paused {
 			failed = append(failed, source)
 		}
 	}
-	if _, err := w.store.Commit(ctx, puts...); err != nil || len(failed) == 0 {
+	request := store.Resync{Target: w.request.Target, DeleteExtra: w.request.DeleteExtra, KeepRetired: w.request.KeepRetired}
+	if err := w.askResync(ctx, task, w.sources, w.id, request); err != nil || len(failed) == 0 {
 		return err
 	}
 	_, err := w.ResumeTask(ctx, Selection{task, failed})
+	return err
+}
+
+func (s *Service) askResync(ctx context.Context, task string, sources []string, id string, request store.Resync) error {
+	var puts []clientv3.Op
+	for _, source := range sources {
+		puts = append(puts, request.Put(task, source, id))
+	}
+	_, err := s.store.Commit(ctx, puts...)
 	return err
 }
 

@@ -9,16 +9,11 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/check/precheck"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
-	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/db/fence"
 	"github.com/shardmerge/dm/dm/pb"
 )
-
-// metaTables end the names of the tables in which workers, ours and stock's, keep a task's progress.
-var metaTables = []string{
-	"_syncer_marks", "_syncer_checkpoint", "_syncer_state", "_ddl_journal", "_loader_checkpoint", "_onlineddl",
-	"_lightning_checkpoint_list", "_syncer_sharding_meta",
-}
 
 // CheckRequest asks for the checks of start-task.
 type CheckRequest struct {
@@ -56,6 +51,8 @@ type StartRequest struct {
 	StartTime string
 	// RemoveMeta first forgets the task's checkpoints and rulings.
 	RemoveMeta bool
+	// Resync mends every table. A source without a checkpoint then goes on from the present.
+	Resync bool
 }
 
 // Started is the result of start-task.
@@ -73,6 +70,11 @@ func (s *Service) StartTask(ctx context.Context, request StartRequest) (started 
 	}
 	if err := s.admissible(ctx, d, request.RemoveMeta); err != nil {
 		return started, err
+	}
+	if request.Resync {
+		if err := s.aimAtPresent(ctx, d, request); err != nil {
+			return started, err
+		}
 	}
 	if started.Report, err = d.check(ctx, precheck.Options{StartTime: request.StartTime, RemoveMeta: request.RemoveMeta}); err != nil {
 		return started, err
@@ -96,6 +98,9 @@ func (s *Service) StartTask(ctx context.Context, request StartRequest) (started 
 	}
 	sources := slices.Sorted(maps.Keys(d.sources))
 	s.logger.Info("task started", zap.String("task", d.name), zap.Strings("sources", sources), zap.Bool("remove-meta", request.RemoveMeta))
+	if request.StartTime != "" {
+		s.record(ctx, d.name, "an operator has moved the task to a time", request.StartTime)
+	}
 	started.Notices = d.notices
 	started.Sources, err = s.awaitStage(ctx, revision, Selection{d.name, sources}, pb.Stage_Running)
 	return started, err
@@ -132,31 +137,34 @@ func (s *Service) storeTask(ctx context.Context, d *draft, target *dbconn.Target
 		if err := s.admissible(ctx, d, true); err != nil {
 			return 0, err
 		}
-		// The target may refuse, and the old checkpoint is of no use without the rulings.
-		if err := s.dropMeta(ctx, d, target); err != nil {
+		if err := s.dropProgress(ctx, d, target); err != nil {
 			return 0, err
 		}
-		if err := s.optimist.RemoveMeta(ctx, d.name); err != nil {
-			return 0, err
-		}
+	}
+	var err error
+	if request.Resync {
+		// Stored first, since a worker gives a lost checkpoint up only if it finds the request.
+		err = s.askResync(ctx, d.name, SourcesIn(d.subtasks), fence.Token(), store.Resync{})
+	} else {
+		err = s.checkProgressKept(ctx, d, target, request.StartTime != "")
+	}
+	if err != nil {
+		return 0, err
 	}
 	return s.scheduler.StartTask(ctx, d.subtasks, request.StartTime)
 }
 
-func (s *Service) dropMeta(ctx context.Context, d *draft, target *dbconn.TargetDB) error {
-	const longestName = 64
-	for _, suffix := range metaTables {
-		table := schema.Name{Schema: d.subtasks[0].MetaSchema, Table: d.name + suffix}
-		if len([]rune(table.Table)) > longestName {
-			continue // No worker can have created it.
-		}
-		if err := s.store.Check(ctx); err != nil {
-			return err
-		}
-		if _, err := target.ExecContext(ctx, "DROP TABLE IF EXISTS "+table.String()); err != nil {
-			return dmerr.Target.Wrap(err, "cannot drop %s", table).
-				Fix("Grant the target's user DROP on %s, then run start-task with --remove-meta again.", schema.Quote(table.Schema))
-		}
+// aimAtPresent takes the positions from a draft that is to start with a resync.
+func (s *Service) aimAtPresent(ctx context.Context, d *draft, request StartRequest) error {
+	if request.StartTime != "" {
+		return dmerr.BadRequest.New("--resync goes on from a checkpoint or from the present, and --start-time names another place").Fix("Give one of the two.")
 	}
-	return nil
+	cluster, err := s.scheduler.Load(ctx)
+	if err != nil {
+		return err
+	}
+	for _, subtask := range d.subtasks {
+		subtask.Meta = nil
+	}
+	return canResync(cluster, d.subtasks[0], SourcesIn(d.subtasks))
 }

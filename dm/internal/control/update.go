@@ -76,6 +76,7 @@ func (s *Service) UpdateTask(ctx context.Context, request UpdateRequest) (update
 		return updated, err
 	}
 	s.logger.Info("task updated", zap.String("task", d.name), zap.Strings("sources", slices.Sorted(maps.Keys(wanted))), zap.Strings("removed", revision.Remove))
+	s.recordRemovals(ctx, d.name, updated.Changes)
 	updated.Sources, err = s.awaitStages(ctx, at, d.name, wanted)
 	return updated, err
 }

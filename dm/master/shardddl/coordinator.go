@@ -195,9 +195,11 @@ func (t *task) add(state *optimism.Lock) *lock {
 	return l
 }
 
+// newEpoch keeps a lock's DDL apart, in the journal, from that of an earlier lock on its table.
+func newEpoch() string { return strconv.FormatInt(time.Now().UnixNano(), 36) }
+
 func (c *coordinator) newLock(t *task, table schema.Name, actual *schema.Table) *lock {
-	epoch := strconv.FormatInt(time.Now().UnixNano(), 36)
-	l := t.add(optimism.NewLock(t.name, table, actual, t.config.ShardMode == config.ShardPessimistic, epoch))
+	l := t.add(optimism.NewLock(t.name, table, actual, t.config.ShardMode == config.ShardPessimistic, newEpoch()))
 	c.change(l, func() { l.SetSources(t.describeSources()) })
 	return l
 }

@@ -2,7 +2,6 @@ package shardddl
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -215,24 +214,4 @@ func (c *coordinator) takeUp(q question, op shardwire.Operation) {
 			c.onInfo(q)
 		}
 	}
-}
-
-// RemoveMeta forgets a task's locks, with their rulings and waivers.
-func (o *Optimist) RemoveMeta(ctx context.Context, task string) error {
-	return o.do(ctx, func(c *coordinator) error {
-		var deletes []clientv3.Op
-		for _, prefix := range lockPrefixes {
-			deletes = append(deletes, clientv3.OpDelete(store.Prefix(prefix, task), clientv3.WithPrefix()))
-		}
-		if _, err := c.Store.Commit(c.ctx, deletes...); err != nil {
-			return err
-		}
-		if t := c.tasks[task]; t != nil {
-			for _, l := range t.locks {
-				l.stopPlan()
-			}
-			clear(t.locks)
-		}
-		return nil
-	})
 }

@@ -76,32 +76,29 @@ func (c *comparison) suspect(ctx context.Context, suspects compare.Groups) error
 
 // settle reports those of the pending keys that truly differ.
 func (c *comparison) settle(ctx context.Context) error {
-	if err := c.setRetiredAside(ctx); err != nil {
+	suspects, err := c.Lookup(ctx, c.Tables(), c.pending)
+	if clear(c.pending); err != nil {
 		return err
 	}
-	differ, restless, err := c.Settle(ctx, c.pending, func(ctx context.Context) error { return c.catchUp(ctx, c.Shards) })
+	if err := c.setRetiredAside(ctx, suspects); err != nil {
+		return err
+	}
+	differ, restless, err := c.Settle(ctx, suspects, func(ctx context.Context) error { return c.catchUp(ctx, c.Shards) })
+	if err == nil {
+		// The workers may have come to a shard's end only now.
+		err = c.setRetiredAside(ctx, differ)
+	}
 	for _, id := range differ.Sorted() {
 		c.report(id, differ[id])
 	}
 	c.found.restless += restless
-	clear(c.pending)
 	return err
 }
 
-// setRetiredAside takes from the pending keys those whose rows a dropped or truncated shard has left.
-func (c *comparison) setRetiredAside(ctx context.Context) error {
-	groups, err := c.Lookup(ctx, c.Tables(), c.pending)
-	if err != nil {
-		return err
-	}
-	surplus := c.Surplus(groups)
+// setRetiredAside takes from some groups those that a dropped or truncated shard has left.
+func (c *comparison) setRetiredAside(ctx context.Context, groups compare.Groups) error {
 	record := checkpoint.Retired{MetaSchema: c.Subtasks[0].MetaSchema, Task: c.Subtasks[0].Name, Target: c.Comparison.Target.Name}
-	retired, err := record.Among(ctx, c.target, surplus)
-	for id, g := range groups {
-		if missing, extra := g.Unmatched(); len(missing) == 0 && retired[c.Name(g)] {
-			c.found.retired += compare.Rows(extra)
-			delete(c.pending, id)
-		}
-	}
+	retired, err := record.Among(ctx, c.target, c.Surplus(groups))
+	c.found.retired += c.SetAside(groups, retired)
 	return err
 }

@@ -88,6 +88,6 @@ func (f *findings) verdict(name schema.Name) *pb.TableVerdict {
 	note(f.noTable, "the target has no such table")
 	note(len(f.lines) < len(f.keys), "%d keys in all: %d missing, %d changed, %d extra", len(f.keys), f.missing, f.changed, f.extra)
 	note(f.givenUp, "the rest of the table was not compared")
-	note(f.extra > 0, "note: rows that no shard has may be older than the task, or those of a shard that has left it")
+	note(f.extra > 0, "note: rows that no shard has may be older than the task, or those of a shard that was taken out of it")
 	return verdict
 }

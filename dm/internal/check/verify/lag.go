@@ -14,6 +14,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/source/snapshot"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -105,14 +106,15 @@ func (r *run) await(ctx context.Context, u *upstream, head binlog.Location) erro
 			return err
 		}
 		sync := u.lag.sync
-		if reached(sync.GetSyncerPosition(), head) || sync.GetSynced() && reached(sync.GetMasterPosition(), head) {
+		noting := u.lag.halted == "" && slices.ContainsFunc(u.lag.copies, func(c *pb.TableCopy) bool { return c.Reason == string(checkpoint.Noting) })
+		if !noting && (reached(sync.GetSyncerPosition(), head) || sync.GetSynced() && reached(sync.GetMasterPosition(), head)) {
 			u.lag.stalledAt = nil
 			return nil
 		}
 		if u.lag.halted != "" || u.lag.stalled() {
 			return nil
 		}
-		if sync.GetSyncerBinlog() != previous.GetSyncerBinlog() {
+		if noting || sync.GetSyncerBinlog() != previous.GetSyncerBinlog() {
 			moved, active = time.Now(), time.Now()
 		}
 		// The position rests during a long transaction, while the count of rows goes on.

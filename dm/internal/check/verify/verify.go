@@ -63,6 +63,8 @@ type run struct {
 	target  *dbconn.TargetDB
 	sources []*upstream
 	catalog shards.Catalog
+	// definitions holds the shards as their servers have described them.
+	definitions map[*compare.Table]shards.Definition
 
 	activity atomic.Pointer[string]
 	rowsRead atomic.Int64
@@ -74,6 +76,7 @@ type run struct {
 type upstream struct {
 	subtask *config.Subtask
 	source  *config.Source
+	rules   *rules.Rules
 	db      *sql.DB
 	lag     lag
 }
@@ -152,6 +155,9 @@ func (r *run) compareAll(ctx context.Context) (*pb.VerifyTaskResponse, error) {
 		if !verdict.Equal {
 			differing++
 		}
+		if found.retired > 0 {
+			notes = append(notes, fmt.Sprintf("%s: %d rows are those of dropped or truncated shards, and no difference.", name, found.retired))
+		}
 		if found.restless > 0 {
 			notes = append(notes, fmt.Sprintf("%s: %d rows changed too often to be compared.", name, found.restless))
 		}
@@ -192,6 +198,7 @@ func Feeding(ctx context.Context, options Options) (sources []string, err error)
 // openSources returns all shards, by target.
 func (r *run) openSources(ctx context.Context) (map[schema.Name][]*compare.Table, error) {
 	byTarget := map[schema.Name][]*compare.Table{}
+	r.definitions = map[*compare.Table]shards.Definition{}
 	for _, subtask := range r.Subtasks {
 		if err := r.open(ctx, subtask, byTarget); err != nil {
 			return nil, err
@@ -220,7 +227,7 @@ func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[sc
 	if err != nil {
 		return err
 	}
-	u := &upstream{subtask: subtask, source: source, db: db}
+	u := &upstream{subtask: subtask, source: source, rules: rules, db: db}
 	r.sources = append(r.sources, u)
 
 	wanted, _, err := shards.List(ctx, db, rules)
@@ -234,10 +241,11 @@ func (r *run) open(ctx context.Context, subtask *config.Subtask, byTarget map[sc
 			return dbconn.Explain(dmerr.Upstream, source.From, errs[i])
 		}
 		if definitions[i].Table != nil {
-			byTarget[s.Target] = append(byTarget[s.Target], &compare.Table{
+			table := &compare.Table{
 				Source: subtask.SourceID, Name: s.Name, Definition: definitions[i].Table,
-				Columns: r.ColumnMaps[subtask.SourceID][s.Name], Constants: rules.Extracted(s.Name), Read: compare.Live(db),
-			})
+				Columns: r.ColumnMaps[subtask.SourceID][s.Name], Constants: rules.Extracted(s.Name), Where: rules.Copied(s.Name), Read: compare.Live(db),
+			}
+			byTarget[s.Target], r.definitions[table] = append(byTarget[s.Target], table), definitions[i]
 		}
 	}
 	return nil

@@ -29,6 +29,11 @@ func (w *Batch) Put(key string, value any) {
 	w.list = append(w.list, write{key: key, op: PutJSON(key, value)})
 }
 
+// PutText writes a value as it is.
+func (w *Batch) PutText(key, value string) {
+	w.list = append(w.list, write{key: key, op: clientv3.OpPut(key, value)})
+}
+
 // Delete deletes a key.
 func (w *Batch) Delete(key string) {
 	w.list = append(w.list, write{key: key, op: clientv3.OpDelete(key)})

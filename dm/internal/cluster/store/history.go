@@ -17,6 +17,9 @@ const (
 	BeganPrefix = OwnPrefix + "began/"
 )
 
+// BeganKey exists once a source has had a checkpoint in a task.
+func BeganKey(task, source string) string { return Key(BeganPrefix, task, source) }
+
 // The bounds of one list of events, which keep it well under etcd's request limit.
 const keptEvents, detailRunes = 200, 400
 

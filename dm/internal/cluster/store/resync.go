@@ -14,6 +14,7 @@ type Resync struct {
 	// Target is zero for all of them.
 	Target      schema.Name `json:"target,omitzero"`
 	DeleteExtra bool        `json:"delete-extra,omitempty"`
+	KeepRetired bool        `json:"keep-retired,omitempty"`
 	// Lacking is set if a worker asks, and not an operator.
 	Lacking bool `json:"lacking,omitempty"`
 	// Contested is set if another shard's change may have taken the rows away.

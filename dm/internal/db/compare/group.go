@@ -31,6 +31,8 @@ type Version struct {
 	// Digest is the value of the table's Digest expression for the row.
 	Digest string
 	hashes []uint64
+	// optional says that it fails its table's Where.
+	optional bool
 }
 
 func (v Version) is(w Version) bool {
@@ -42,7 +44,7 @@ func (g *Group) add(r *scanned) {
 	if r.table.Source == "" {
 		side = &g.Target
 	}
-	v := Version{Table: r.table, Count: 1, Digest: string(r.digest), hashes: r.hashes}
+	v := Version{Table: r.table, Count: 1, Digest: string(r.digest), hashes: r.hashes, optional: r.optional}
 	if i := slices.IndexFunc(*side, v.is); i >= 0 {
 		(*side)[i].Count++
 		return
@@ -63,6 +65,9 @@ func (g *Group) Unmatched() (missing, extra []Version) {
 	missing, extra = slices.Clone(g.Shards), slices.Clone(g.Target)
 	// A row with more columns has fewer partners, so it chooses first.
 	slices.SortFunc(missing, func(a, b Version) int {
+		if a.optional != b.optional {
+			return map[bool]int{false: -1, true: 1}[a.optional]
+		}
 		return cmp.Or(cmp.Compare(a.lacking(), b.lacking()), cmp.Compare(a.Table.rank, b.Table.rank))
 	})
 	for i := range missing {
@@ -74,8 +79,9 @@ func (g *Group) Unmatched() (missing, extra []Version) {
 			}
 		}
 	}
-	spent := func(v Version) bool { return v.Count == 0 }
-	return slices.DeleteFunc(missing, spent), slices.DeleteFunc(extra, spent)
+	extra = slices.DeleteFunc(extra, func(v Version) bool { return v.Count == 0 })
+	// An optional row may be absent, but not be there in another form.
+	return slices.DeleteFunc(missing, func(v Version) bool { return v.Count == 0 || v.optional && len(extra) == 0 }), extra
 }
 
 func (g *Group) agrees() bool {
@@ -159,6 +165,17 @@ func (c *Comparison) Surplus(groups Groups) map[string]int {
 	for _, g := range groups {
 		if missing, extra := g.Unmatched(); len(missing) == 0 && len(extra) > 0 {
 			rows[c.Name(g)] += Rows(extra)
+		}
+	}
+	return rows
+}
+
+// SetAside deletes the groups of some Names that lack none of the shards' rows, and counts their surplus.
+func (c *Comparison) SetAside(groups Groups, names map[string]bool) (rows int) {
+	for id, g := range groups {
+		if missing, extra := g.Unmatched(); len(names) > 0 && len(missing) == 0 && names[c.Name(g)] {
+			rows += Rows(extra)
+			delete(groups, id)
 		}
 	}
 	return rows

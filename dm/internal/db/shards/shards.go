@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -75,6 +76,15 @@ func (d Definition) Engine() string {
 	return ""
 }
 
+// Counter returns the table's next AUTO_INCREMENT value. The servers leave out a 1.
+func (d Definition) Counter() uint64 {
+	next := uint64(1)
+	if match := counterOption.FindStringSubmatch(d.Create); match != nil {
+		next, _ = strconv.ParseUint(match[1], 10, 64) // It is the server's own unsigned number.
+	}
+	return next
+}
+
 // Versioned reports whether a transaction's snapshot covers the tables of an engine.
 func Versioned(engine string) bool {
 	return engine == "" || strings.EqualFold(engine, "InnoDB") || strings.EqualFold(engine, "RocksDB")
@@ -91,6 +101,8 @@ var (
 	createHead = regexp.MustCompile("^CREATE TABLE (?:`(?:[^`]|``)*`|\"(?:[^\"]|\"\")*\"|\\S+) ")
 	engine     = regexp.MustCompile(`\n\) .*?ENGINE=(\w+)`)
 	counter    = regexp.MustCompile(`(\n\) ENGINE=\w+) AUTO_INCREMENT=\d+`)
+	// TiDB has other options before it. A comment, which could hold the words, comes after.
+	counterOption = regexp.MustCompile(`\n\) ENGINE=[^'\n]*? AUTO_INCREMENT=(\d+)`)
 )
 
 // Read returns a table's definition, whose Table is nil if there is no such table.

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,6 +27,12 @@ var examples = map[string][]string{
 	"operate-schema": {"get shop -s s0 -d d -t t", "set shop -s s0 -d d -t t tb.sql"},
 	"list-member":    {""}, "encrypt": {"x"}, "get-config": {"task shop"},
 	"config task": {"shop"}, "config source": {"s0"}, "config master": {"m"}, "config worker": {"w"},
+	"config task-template": {"shop"}, "config export": {""}, "config import": {""},
+	"transfer-source": {"s0 w"}, "operate-leader": {"evict", "cancel-evict"}, "offline-member": {"-w -n w"},
+	"start-relay": {"-s s0"}, "stop-relay": {"-s s0"}, "pause-relay": {"-s s0"}, "resume-relay": {"-s s0"}, "purge-relay": {"-s s0 -f b.000002"},
+	"validation start": {"shop"}, "validation stop": {"shop"}, "validation status": {"shop"}, "validation show-error": {"shop"},
+	"validation ignore-error": {"shop 1"}, "validation resolve-error": {"shop 1"}, "validation clear-error": {"shop 1"},
+	"validation update": {"shop --cutover-binlog-pos b.000002:4"},
 }
 
 // other returns a value of a flag that is not its default.
@@ -55,7 +62,7 @@ func TestNoFlagIsIgnored(t *testing.T) {
 		}
 		name := strings.TrimPrefix(cmd.CommandPath(), "dmctl ")
 		if examples[name] == nil {
-			assert.True(t, cmd.HasSubCommands() || cmd.DisableFlagParsing, "%s needs an example", name)
+			assert.True(t, cmd.HasSubCommands(), "%s needs an example", name)
 		}
 		for _, args := range examples[name] {
 			line := name + " " + args
@@ -63,8 +70,15 @@ func TestNoFlagIsIgnored(t *testing.T) {
 			require.NotContains(t, plain, "Usage:", line)
 			check := func(flag *pflag.Flag) {
 				// The root's other flags say how to reach the master, the same for every command.
+				if flag.Name == "watch" && name != "resync" {
+					return // It never ends by itself, and has a test of its own.
+				}
 				if flag.Name == "source" || root.PersistentFlags().Lookup(flag.Name) == nil {
-					assert.NotEqual(t, plain, observe(line+" --"+flag.Name+"="+other(flag)), "%s ignores --%s", line, flag.Name)
+					value := other(flag)
+					if flag.Value.Type() == "bool" && slices.Contains(strings.Fields(args), "-"+flag.Shorthand) {
+						value = flag.DefValue
+					}
+					assert.NotEqual(t, plain, observe(line+" --"+flag.Name+"="+value), "%s ignores --%s", line, flag.Name)
 				}
 			}
 			cmd.LocalFlags().VisitAll(check)

@@ -1,11 +1,6 @@
 package ctl
 
 import (
-	"context"
-	"errors"
-	"io"
-	"math"
-
 	"github.com/spf13/cobra"
 
 	"github.com/shardmerge/dm/dm/pb"
@@ -26,32 +21,22 @@ func (a *app) resync() *cobra.Command {
 			if len(args) == 3 {
 				request.Database, request.Table = args[1], args[2]
 			}
-			var last *pb.ResyncResponse
-			// Large tables take as long as they take, unless --rpc-timeout says otherwise.
-			err = a.withMaster(cmd, math.MaxInt64, func(ctx context.Context, master pb.MasterClient) error {
-				stream, err := master.Resync(ctx, request)
-				for err == nil && !last.GetDone() {
-					if last, err = stream.Recv(); last.GetProgress() != "" {
-						a.note("%s", last.Progress)
-					}
-				}
-				if errors.Is(err, io.EOF) {
-					return errors.New("the master has stopped reporting; query-status shows whether the resync goes on")
-				}
+			last, err := follow(a, cmd, pb.MasterClient.Resync, request, "query-status shows whether the resync goes on")
+			switch {
+			case err != nil:
 				return err
-			})
-			if err != nil {
-				return err
+			case a.screen.tables() && !last.Result && len(last.Tables) == 0:
+				return a.showRefusal(last.Msg)
+			case a.screen.tables():
+				return a.show(last.Result, func(s *sheet) { s.resynced(last) })
 			}
-			tables := make([]object, len(last.Tables))
-			for i, table := range last.Tables {
-				tables[i] = messageJSON(table.ProtoReflect(), false)
-			}
-			return a.print(object{{"result", last.Result}, {"msg", last.Msg}, {"tables", tables}}, last.Result)
+			return a.printLast(last)
 		},
 	}
 	cmd.Flags().BoolVar(&request.DeleteExtra, "delete-extra", false, "also delete the target's rows that no shard has")
+	cmd.Flags().BoolVar(&request.KeepRetired, "keep-retired", false, "with --delete-extra, spare the rows that dropped or truncated shards have left")
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only say what would change")
 	cmd.Flags().BoolVar(&request.Wait, "wait", false, "return when the tables are done, and say what has changed")
+	cmd.Flags().BoolVar(&request.Wait, "watch", false, "the same as --wait, which keeps the progress current")
 	return cmd
 }

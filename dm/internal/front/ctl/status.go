@@ -28,14 +28,20 @@ func (a *app) queryStatus() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if more || task != "" || len(a.sources) > 0 || !succeeded(status) {
+			detail := more || task != "" || len(a.sources) > 0
+			switch {
+			case a.screen.tables() && !status.Result:
+				return a.showRefusal(status.Msg)
+			case a.screen.tables():
+				return a.show(succeeded(status), func(s *sheet) { s.status(status, detail) })
+			case detail || !succeeded(status):
 				return a.printReply(status)
 			}
 			return a.print(object{{"result", true}, {"msg", status.Msg}, {"tasks", summarise(status)}}, true)
 		},
 	}
 	cmd.Flags().BoolVar(&more, "more", false, "show every task in full")
-	return cmd
+	return a.watchable(cmd)
 }
 
 // subtask is a task's part on one source.
@@ -123,10 +129,12 @@ func overallStage(task string, subtasks []subtask) string {
 	for _, s := range subtasks {
 		stages[s.Stage] = true
 		relay := s.source.GetRelayStatus().GetStage()
+		// Our worker reads the upstream while its relay log stands still.
+		stuck := (relay == pb.Stage_Paused || relay == pb.Stage_Stopped) && s.source.RelayStatus.FirstBinlog == ""
 		switch {
 		case s.Stage == pb.Stage_Paused && len(s.Result.GetErrors()) > 0:
 			return fmt.Sprintf("Error - source %s paused on an error; `query-status %s` shows it.", s.source.GetSource(), task)
-		case s.Stage == pb.Stage_Running && s.Unit == pb.UnitType_Sync && (relay == pb.Stage_Paused || relay == pb.Stage_Stopped):
+		case s.Stage == pb.Stage_Running && s.Unit == pb.UnitType_Sync && stuck:
 			return fmt.Sprintf("Error - the relay of source %s is %s; `query-status %s` shows why.", s.source.GetSource(), relay, task)
 		}
 	}

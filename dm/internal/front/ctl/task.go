@@ -22,10 +22,14 @@ func (a *app) startTask() *cobra.Command {
 				return err
 			}
 			request.Sources = a.sources
+			if request.Resync {
+				return ask(a, cmd, pb.MasterClient.ReviveTask, request)
+			}
 			return ask(a, cmd, pb.MasterClient.StartTask, request)
 		},
 	}
 	cmd.Flags().BoolVar(&request.RemoveMeta, "remove-meta", false, "forget the task's checkpoints, rulings and waivers first")
+	cmd.Flags().BoolVar(&request.Resync, "resync", false, "mend every table; a source whose checkpoint is lost goes on from the present")
 	cmd.Flags().StringVar(&request.StartTime, "start-time", "", startTimeHelp)
 	return cmd
 }
@@ -60,7 +64,25 @@ func (a *app) resumeTask() *cobra.Command {
 }
 
 func (a *app) stopTask() *cobra.Command {
-	return a.operateTask("stop-task", "Remove a task, or every task of one source; checkpoints stay", pb.TaskOp_Delete)
+	cmd := a.operateTask("stop-task", "Remove a task, or every task of one source; checkpoints stay", pb.TaskOp_Delete)
+	removeMeta, stop := cmd.Flags().Bool("remove-meta", false, removeMetaHelp), cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if !*removeMeta {
+			return stop(cmd, args)
+		}
+		if len(args) == 0 || len(a.sources) > 0 {
+			return misuse(cmd, "--remove-meta is for one whole task: name it, and no source")
+		}
+		request := &pb.RemoveTaskRequest{}
+		if request.Name, err = taskName(args); err == nil && request.Name != args[0] {
+			request.File, err = readForMaster(args[0], taskDatabase)
+		}
+		if err != nil {
+			return err
+		}
+		return ask(a, cmd, pb.MasterClient.RemoveTask, request)
+	}
+	return cmd
 }
 
 func (a *app) operateTask(name, short string, op pb.TaskOp) *cobra.Command {

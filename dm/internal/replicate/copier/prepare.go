@@ -27,6 +27,25 @@ import (
 type Table struct {
 	shards.Shard
 	Table *schema.Table
+	// Columns is its lock's column map, if it has one.
+	Columns map[string]string
+}
+
+// placed returns the columns that the shard needs on the target, under their names there.
+func (t Table) placed() *schema.Table {
+	if len(t.Columns) == 0 {
+		return t.Table
+	}
+	placed := &schema.Table{Collation: t.Table.Collation}
+	for _, column := range t.Table.Columns {
+		if name, moved := t.Columns[strings.ToLower(column.Name)]; moved {
+			column.Name = name
+		}
+		if column.Name != "" {
+			placed.Columns = append(placed.Columns, column)
+		}
+	}
+	return placed
 }
 
 func namesOf(tables []Table) []schema.Name {
@@ -244,7 +263,7 @@ func (p *preparer) widening(ctx context.Context, q dbconn.Querier, target schema
 	}
 	wide, seen := actual, map[*schema.Table]bool{}
 	for _, t := range members {
-		filled, _ := extract.With(t.Table, actual, p.Rules.Extracted(t.Name))
+		filled, _ := extract.With(t.placed(), actual, p.Rules.Extracted(t.Name))
 		if seen[filled] {
 			continue
 		}

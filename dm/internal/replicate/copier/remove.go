@@ -38,6 +38,12 @@ func (j remover) dealWithExtra(ctx context.Context) (err error) {
 		}
 	}
 	tally := &j.members[max(gap, 0)].Tally
+	if !slices.ContainsFunc(j.members, func(m *member) bool { return m.DeleteExtra && !m.KeepRetired }) && (allowed || gap >= 0) {
+		retired, err := j.spareRetired(ctx, extra)
+		if tally.Extra, tally.Retired = tally.Extra+retired, tally.Retired+retired; err != nil {
+			return err
+		}
+	}
 	if allowed {
 		for some := range j.comparison.Batches(extra) {
 			deleted, err := j.remove(ctx, some)

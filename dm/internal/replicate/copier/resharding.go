@@ -2,11 +2,13 @@ package copier
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/db/compare"
+	"github.com/shardmerge/dm/dm/internal/source/snapshot"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
@@ -73,17 +75,39 @@ func (c *Copier) Retire(ctx context.Context, target schema.Name) error {
 	if err != nil || j.comparison == nil {
 		return err
 	}
-	record := checkpoint.Retired{MetaSchema: c.Subtask.MetaSchema, Task: c.Subtask.Name, Target: target}
 	for scanner := j.comparison.Scan(nil); ; {
 		done, err := scanner.Next(ctx, func(suspects compare.Groups) error {
 			groups, err := j.comparison.Lookup(ctx, j.comparison.Tables(), suspects)
 			if err != nil {
 				return err
 			}
-			return record.Add(ctx, c.Target, j.comparison.Surplus(groups))
+			return c.retired(target).Add(ctx, c.Target, j.comparison.Surplus(groups))
 		})
 		if err != nil || done.UpTo == nil {
 			return err
 		}
 	}
+}
+
+// spareRetired takes from some groups those that retired shards have left, and counts their rows.
+func (j remover) spareRetired(ctx context.Context, groups compare.Groups) (int64, error) {
+	// A shard that is gone upstream has its rows on record only once its worker has come to that.
+	if err := j.neighbours.catchUp(ctx); err != nil {
+		return 0, err
+	}
+	for _, s := range j.neighbours.sources {
+		state, err := j.stateOf(ctx, s.id)
+		if err != nil {
+			return 0, err
+		}
+		if slices.ContainsFunc(state.Source.Retiring, func(r checkpoint.Retirement) bool { return r.Target == j.order.Target }) {
+			return 0, fmt.Errorf("%w: source %s is noting the rows of a retired shard of %s", snapshot.ErrChanged, s.id, j.order.Target)
+		}
+	}
+	retired, err := j.retired(j.order.Target).Among(ctx, j.Target, j.comparison.Surplus(groups))
+	return int64(j.comparison.SetAside(groups, retired)), err
+}
+
+func (c *Copier) retired(target schema.Name) checkpoint.Retired {
+	return checkpoint.Retired{MetaSchema: c.Subtask.MetaSchema, Task: c.Subtask.Name, Target: target}
 }

@@ -34,7 +34,7 @@ func (c *Copier) Survey(ctx context.Context) (tables []Table, at binlog.Location
 		if tables, err = c.tables(ctx, &catalog); err != nil {
 			return nil, at, err
 		}
-		if slices.Equal(before, tables) {
+		if slices.EqualFunc(before, tables, func(a, b Table) bool { return a.Shard == b.Shard && a.Table == b.Table }) {
 			// Only the binlog itself gives the place's exact set of GTIDs.
 			at, err = c.Upstream.At(ctx, at.File, at.Offset)
 			return tables, at, err

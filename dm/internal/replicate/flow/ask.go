@@ -267,9 +267,7 @@ func (a *asker) hear(s *shard, reason string) {
 	}
 	next := *s.waiting()
 	if next.answered = true; reason != "" {
-		if next.reason == "" {
-			a.out.emit(Note{Kept: Holds, Message: "a shard is held", Table: s.name, At: next.at, Detail: reason})
-		}
+		a.shards.recordStop(s, Note{Message: "a shard is held", At: next.at, Detail: reason})
 		next.reason = reason
 	}
 	a.shards.become(s, &next)
@@ -279,9 +277,6 @@ func (a *asker) grant(s *shard, q *question, v verdict) {
 	if s.remember(q.questionKey, v); q == a.awaited {
 		a.awaited = nil
 		return
-	}
-	if s.stateName() == Held {
-		a.out.emit(Note{Kept: Holds, Message: "a held shard is released", Table: s.name, At: q.stop.at})
 	}
 	a.shards.release(s)
 }

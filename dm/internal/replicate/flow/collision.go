@@ -29,7 +29,6 @@ func (c *copies) cleared(in Cleared) {
 		c.begin(s, checkpoint.Collided)
 		return
 	}
-	c.f.out.emit(Note{Kept: Holds, Message: "a collision has ended", Table: s.name, At: s.stop().at})
 	c.f.shards.release(s)
 }
 

@@ -46,8 +46,8 @@ type Checkpoint struct{}
 
 // Resync has the shards of a target, or with a zero name of all targets, compared and mended.
 type Resync struct {
-	Target      schema.Name
-	DeleteExtra bool
+	Target                   schema.Name
+	DeleteExtra, KeepRetired bool
 	// Lacking is set if another copy asks, and not an operator.
 	Lacking bool
 	// Contested is set if another shard's change may have taken the rows away.

@@ -223,7 +223,7 @@ func (c *copies) finish(table *tableCopy, s *shard) {
 	work, now := s.Copy, c.f.out.now.UTC()
 	switch {
 	case s.Diverged != nil && !s.Diverged.Resynced:
-	case work.Gap && work.Extra > 0:
+	case work.Gap && work.Extra > work.Retired:
 		s.Diverged = &checkpoint.Divergence{
 			Reason:   "after changes were missed, " + s.target.String() + " has rows that no shard has; they may be deleted rows, or those of a dropped shard",
 			Position: position(c.f.shards.head.cursor.From.File, c.f.shards.head.cursor.From.Offset), Since: now, Resynced: true, Extra: true,
@@ -260,7 +260,9 @@ func (c *copies) resync(order Resync) {
 			continue
 		}
 		c.begin(s, checkpoint.Requested)
-		s.Copy.Requested, s.Copy.Guarded, s.Copy.DeleteExtra = true, false, s.Copy.DeleteExtra || order.DeleteExtra
+		if s.Copy.Requested, s.Copy.Guarded = true, false; order.DeleteExtra {
+			s.Copy.DeleteExtra, s.Copy.KeepRetired = true, order.KeepRetired
+		}
 		table := c.tableOf(s)
 		table.failures, table.retryAt = 0, time.Time{}
 	}
@@ -271,11 +273,3 @@ func (c *copies) resync(order Resync) {
 
 // stray notes that a shard's target may have rows which no live shard has.
 func (f *Flow) stray(target schema.Name) { f.saver.source.Strays.Add(target, schema.Name{}) }
-
-// retire is stray for rows that a shard leaves behind in a merged target, which are then put on record.
-func (t turn) retire() {
-	t.f.stray(t.s.target)
-	source := &t.f.saver.source
-	others := slices.DeleteFunc(slices.Clone(source.Retiring), func(r checkpoint.Retirement) bool { return r.Target == t.s.target })
-	source.Retiring = append(others, checkpoint.Retirement{Target: t.s.target, Position: t.st.at})
-}

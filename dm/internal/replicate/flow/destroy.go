@@ -2,6 +2,7 @@ package flow
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/shardmerge/dm/dm/internal/sql/ddl"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -20,7 +21,7 @@ func (t turn) shared() (bool, error) {
 	}
 	// A lock knows neither of routes without a shard mode, nor of names that differ in case.
 	for _, other := range f.shards.byName {
-		if other != s && (other.Table != nil || other.Shared) && f.sameOnTarget(other.target, s.target) {
+		if other != s && (other.Table != nil || other.Vacated != nil || other.Shared) && f.sameOnTarget(other.target, s.target) {
 			return true, nil
 		}
 	}
@@ -31,28 +32,39 @@ func (t turn) shared() (bool, error) {
 	return found.Exists, err
 }
 
+const dropTable, dropAttempts = "DROP TABLE", 3
+
 // destroy runs statements on the shard's target, unless that is absent or shared. It reports
 // whether the target is rid of the shard's rows.
-func (t turn) destroy(step string, statements ...journal.Statement) (bool, error) {
+func (t turn) destroy(step string, removes bool, statements ...journal.Statement) (bool, error) {
 	shared, err := t.shared()
 	if err != nil {
 		return false, err
 	}
 	if shared {
 		t.note(Info, "a shard's rows stay in the merged table", "despite "+step)
-		t.retire()
 		t.s.Shared = t.s.Shared || !t.s.merged
+		t.retire()
 		return false, nil
 	}
 	if actual, err := t.f.facts.targetNow(t.s.target); err != nil || actual == nil {
 		return err == nil, err
 	}
 	err = t.execute(step, statements...)
+	// The statements have run, and the table is there. If they took it away, a copy has created it anew meanwhile.
+	for again := 1; err == nil && removes && t.s.Copy != nil && again <= dropAttempts; again++ {
+		err = t.execute(step+" "+strconv.Itoa(again), touching([]string{dropTable + " " + t.s.target.String()}, t.s.target)...)
+	}
 	return err == nil, err
 }
 
 func (t turn) empty(verb string) (bool, error) {
-	return t.destroy(verb, touching([]string{verb + " " + t.s.target.String()}, t.s.target)...)
+	statement := verb + " " + t.s.target.String()
+	emptied, err := t.destroy(verb, verb == dropTable, touching([]string{statement}, t.s.target)...)
+	if emptied {
+		t.loss("a target table has lost its rows, as the upstream's has", statement)
+	}
+	return emptied, err
 }
 
 // move renames the shard's target after the table. Outside the task no DROP is followed, so what an
@@ -64,7 +76,7 @@ func (t turn) move(name schema.Name) (bool, error) {
 	if outside && parked {
 		statements = append(statements, touching([]string{"DROP TABLE IF EXISTS " + to.String()}, to)...)
 	}
-	moved, err := t.destroy("rename", append(statements,
+	moved, err := t.destroy("rename", !t.f.sameOnTarget(to, t.s.target), append(statements,
 		journal.Statement{SQL: "RENAME TABLE " + t.s.target.String() + " TO " + to.String(), Touches: []schema.Name{t.s.target, to}})...)
 	if moved && outside && !parked {
 		source.Parked = append(source.Parked[max(0, len(source.Parked)-keptParked+1):], to)
@@ -77,7 +89,7 @@ const keptParked = 1000
 
 func (t turn) truncate() error {
 	if t.f.filtered(t.s.name, t.st) {
-		t.f.stray(t.s.target)
+		t.retire()
 		return nil
 	}
 	emptied, err := t.empty("TRUNCATE TABLE")
@@ -107,6 +119,8 @@ func (t turn) drop(passOn bool) error {
 		certain = certain && found.Absent
 	}
 	switch {
+	case st.Kind == ddl.DropTable && s.Vacated != nil && awaitsSwap(t.f.Settings, s.name, s.Ghosts):
+		return nil // The name stands empty already.
 	case st.Kind == ddl.DropTable && s.Table != nil && awaitsSwap(t.f.Settings, s.name, s.Ghosts):
 		t.vacate(checkpoint.Vacancy{Keep: !passOn})
 		return nil
@@ -114,9 +128,9 @@ func (t turn) drop(passOn bool) error {
 		if err := t.leaveRows(); err != nil {
 			return err
 		}
-		t.f.stray(s.target)
+		t.retire()
 	case certain:
-		if _, err := t.empty("DROP TABLE"); err != nil {
+		if _, err := t.empty(dropTable); err != nil {
 			return err
 		}
 		s.Leftover = false
@@ -173,7 +187,7 @@ func (t turn) endVacancy() (err error) {
 	case vacancy.Renamed != nil && !t.f.Replicates(*vacancy.Renamed) && !t.f.isTrash(*vacancy.Renamed):
 		_, err = t.move(*vacancy.Renamed)
 	default:
-		_, err = t.empty("DROP TABLE")
+		_, err = t.empty(dropTable)
 	}
 	if err == nil {
 		t.s.Diverged, t.s.Vacated = nil, nil
@@ -181,4 +195,14 @@ func (t turn) endVacancy() (err error) {
 		t.pass(nil)
 	}
 	return err
+}
+
+// retire notes that a shard leaves its rows behind. Where other shards go on, those rows are put on record.
+func (t turn) retire() {
+	if t.f.stray(t.s.target); !t.s.merged && !t.s.Shared {
+		return
+	}
+	source := &t.f.saver.source
+	others := slices.DeleteFunc(slices.Clone(source.Retiring), func(r checkpoint.Retirement) bool { return r.Target == t.s.target })
+	source.Retiring = append(others, checkpoint.Retirement{Target: t.s.target, Position: t.st.at})
 }

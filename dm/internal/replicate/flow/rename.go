@@ -109,7 +109,7 @@ func (r renaming) moveOut() error {
 	case r.to != nil && r.to.merged:
 		// A table that later takes the old name must not find these rows in its target.
 		if !swapped && !vacates {
-			if _, err := from.empty("DROP TABLE"); err != nil {
+			if _, err := from.empty(dropTable); err != nil {
 				return err
 			}
 		}
@@ -161,7 +161,7 @@ func (r renaming) swapIn() error {
 	}
 	if r.from != nil && r.from.Table != nil {
 		from := turn{f, r.from, r.st}
-		if _, err := from.empty("DROP TABLE"); err != nil {
+		if _, err := from.empty(dropTable); err != nil {
 			return err
 		}
 		from.remove()
@@ -171,6 +171,9 @@ func (r renaming) swapIn() error {
 		back.st.at += "+new"
 		if err := back.enter(s.Vacated.Table, s.Vacated.Table.CreateSQL(s.target)); err != nil {
 			return err
+		}
+		if s.merged {
+			to.diverge("its name stood empty for a while, in which the other shards' DDL took no account of it")
 		}
 	}
 	if len(alters) > 0 {

@@ -93,6 +93,9 @@ func (r *rowEvent) take() error {
 	if err != nil || w.ignores[event.Rows.Kind] {
 		return err
 	}
+	if err := f.forbiddenRows(s, event); err != nil {
+		return err
+	}
 	changes, err := f.Decode(event.Rows, s.Table)
 	if err != nil {
 		return err
@@ -108,7 +111,7 @@ func (r *rowEvent) take() error {
 	contestable := f.Subtask.SafeMode && f.Rules.Merges(s.name)
 	for at := event.Point; int(r.row) < len(changes); r.row++ {
 		at.Row = r.row
-		skip, err := w.filter.Skips(changes[r.row])
+		skip, err := w.filter.Skips(changes[r.row], event.Time)
 		switch {
 		case err != nil && !s.has(at):
 			return err
@@ -135,7 +138,7 @@ func (r *rowEvent) take() error {
 // repair runs the ALTERs that an operator has put before or in place of the event.
 func (r *rowEvent) repair(repair checkpoint.Repair) error {
 	f, s := r.f, r.s
-	st := statement{place: placeOf(&r.o.Event, 0).repaired(repair), occasion: r.o}
+	st := statement{place: placeOf(&r.o.Event, r.row).repaired(repair), occasion: r.o}
 	if len(repair.SQL) == 0 || s.Passed == st.at {
 		return nil
 	}

@@ -120,8 +120,11 @@ func (t *shardSet) amend(s *shard) {
 
 func (t *shardSet) become(s *shard, next state) {
 	t.count(s, -1)
-	s.state = next
-	if s.stateName() != CatchingUp {
+	if s.state = next; s.stateName() == Flowing {
+		t.recordRelease(s)
+	}
+	// A shard that has caught up is still slow until the rows that it read on the way have landed.
+	if now := s.stateName(); now != CatchingUp && (now != Flowing || s.unapplied == 0) {
 		s.slow = nil
 	}
 	t.count(s, 1)
@@ -150,6 +153,7 @@ func (t *shardSet) count(s *shard, n int) {
 func (t *shardSet) halt(s *shard, next state) {
 	at := next.where()
 	if s.Stopped.At != at.cursor.Next {
+		t.recordRelease(s)
 		s.Stopped = checkpoint.Stop{At: at.cursor.Next, Since: t.out.now.UTC(), Logged: at.time}
 	}
 	at.time, s.Stopped.Position, s.Stopped.OneRow, s.Stopped.Collides = s.Stopped.Logged, eventOf(at.at), false, ""
@@ -158,9 +162,9 @@ func (t *shardSet) halt(s *shard, next state) {
 }
 
 func (t *shardSet) block(s *shard, at stop, cause error) *blocked {
-	t.out.emit(Note{Level: Trouble, Kept: Holds, Message: "a shard is blocked", Table: s.name, At: at.at, Detail: cause.Error()})
 	state := &blocked{stop: at, cause: cause}
 	t.halt(s, state)
+	t.recordStop(s, Note{Level: Trouble, Message: "a shard is blocked", At: at.at, Detail: cause.Error()})
 	// A follower may be able to go on without a leader that will be long.
 	t.releaseFollowers(s)
 	return state
@@ -182,7 +186,10 @@ func (t *shardSet) follow(s, leader *shard, at stop) {
 }
 
 // release lets a stopped shard, and those that follow it, go on from where they stopped.
-func (t *shardSet) release(s *shard) { t.rewind(s, s.stop().cursor) }
+func (t *shardSet) release(s *shard) {
+	t.recordRelease(s)
+	t.rewind(s, s.stop().cursor)
+}
 
 // rewind hands a shard to the lane, from a cursor on.
 func (t *shardSet) rewind(s *shard, cursor checkpoint.Cursor) {

@@ -40,6 +40,7 @@ func (r starter) start(ctx context.Context, stored *checkpoint.State, lost *gap)
 	if err != nil {
 		return start, err
 	}
+	*r.Upstream.Era = eraOf(start.State)
 	for _, shard := range start.State.Shards {
 		if shard.Copy != nil && shard.Copy.Begun {
 			// A predecessor's rows may still be on their way.
@@ -160,11 +161,14 @@ func (r starter) bridge(ctx context.Context, state *checkpoint.State, lost *gap)
 	before := maps.Clone(state.Shards)
 	maps.DeleteFunc(state.Shards, func(name schema.Name, _ *checkpoint.Shard) bool { return concerned(name) })
 	live = slices.DeleteFunc(live, func(t copier.Table) bool { return !concerned(t.Name) })
+	if err := r.mapColumns(ctx, live); err != nil {
+		return flow.Start{}, err
+	}
 	for _, t := range live {
-		shard := &checkpoint.Shard{Table: t.Table, Target: t.Target, Copy: checkpoint.AfterGap(checkpoint.Requested, time.Now())}
+		shard := &checkpoint.Shard{Table: t.Table, Target: t.Target, Columns: t.Columns, Copy: checkpoint.AfterGap(checkpoint.Requested, time.Now())}
 		if old := before[t.Name]; old != nil {
 			if shard.Shared = old.Shared; old.Copy != nil {
-				shard.Copy.DeleteExtra = old.Copy.DeleteExtra
+				shard.Copy.DeleteExtra, shard.Copy.KeepRetired = old.Copy.DeleteExtra, old.Copy.KeepRetired
 			}
 		}
 		shard.Copy.From, shard.Copy.Requested, state.Shards[t.Name] = at.Point(), true, shard
@@ -181,4 +185,22 @@ func (r starter) bridge(ctx context.Context, state *checkpoint.State, lost *gap)
 		At: at.String(), Detail: fmt.Sprint(len(live), " shards are resynced")})
 	r.prepare(ctx, state, live)
 	return flow.Start{State: state, Fresh: true}, r.addGhosts(ctx, state)
+}
+
+// mapColumns keeps the target from gaining a column whose values a ruling has sent to another.
+func (r starter) mapColumns(ctx context.Context, tables []copier.Table) error {
+	if r.env.Subtask.ShardMode == config.ShardNone {
+		return nil
+	}
+	ruled, err := r.env.ColumnMaps(ctx)
+	byName := map[schema.Name]map[string]string{}
+	for _, m := range ruled {
+		if m.Source == r.tables.Source {
+			byName[schema.Name{Schema: m.Database, Table: m.Table}] = m.Columns
+		}
+	}
+	for i := range tables {
+		tables[i].Columns = byName[tables[i].Name]
+	}
+	return err
 }

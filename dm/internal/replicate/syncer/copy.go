@@ -10,6 +10,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/replicate/unit"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -124,7 +125,7 @@ func (c *copyRunner) restitute(ctx context.Context, tables []flow.GivenUp) error
 func (p *progress) showCopies(status *pb.SubTaskStatus) {
 	status.Copies = copier.Describe(p.Copies.Tables)
 	for _, retirement := range p.Retiring {
-		status.Copies = append(status.Copies, &pb.TableCopy{Target: retirement.Target.String(), Reason: "noting a retired shard's rows", State: string(copier.Copying)})
+		status.Copies = append(status.Copies, &pb.TableCopy{Target: retirement.Target.String(), Reason: string(checkpoint.Noting), State: string(copier.Copying)})
 	}
 	switch {
 	case p.preparing:

@@ -6,6 +6,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -111,7 +112,7 @@ func (r *run) save(e flow.Save) {
 			return r.broken(err)
 		}
 		if !r.marked {
-			_, err := r.syncer.env.Store.Commit(r.ctx, clientv3.OpPut(r.syncer.beganKey(), ""))
+			_, err := r.syncer.env.Store.Commit(r.ctx, clientv3.OpPut(store.BeganKey(r.syncer.tables.Task, r.syncer.tables.Source), ""))
 			r.marked = err == nil
 		}
 		return ready(flow.Saved{}, nil)

@@ -30,7 +30,7 @@ func (r *run) tendErrands(p *flow.Progress) {
 	}
 	// Each reads a whole table, so they take turns.
 	for _, retirement := range p.Retiring[:min(len(p.Retiring), 1)] {
-		wanted[retirement] = func(ctx context.Context) (flow.Input, error) { return r.retire(ctx, retirement) }
+		wanted[retirement] = r.retire(retirement)
 	}
 	for subject, cancel := range r.errands {
 		if wanted[subject] == nil {
@@ -79,6 +79,20 @@ func (r *run) probe(ctx context.Context, c *flow.Collision) (flow.Input, error) 
 	return flow.Cleared{Collision: c, Abandoned: true}, nil
 }
 
-func (r *run) retire(ctx context.Context, retirement checkpoint.Retirement) (flow.Input, error) {
-	return flow.Retired{Retirement: retirement}, r.copies.copier.Retire(ctx, retirement.Target)
+// retire gives up in the end, since wait-task waits for it.
+func (r *run) retire(retirement checkpoint.Retirement) errand {
+	const attempts = 10
+	failures := 0
+	return func(ctx context.Context) (flow.Input, error) {
+		err := r.copies.copier.Retire(ctx, retirement.Target)
+		if failures++; err != nil && (failures < attempts || ctx.Err() != nil) {
+			return nil, err
+		} else if err != nil {
+			r.syncer.history.note(flow.Note{
+				Level: flow.Warning, Kept: flow.Losses, Table: retirement.Target, At: retirement.Position,
+				Message: "the rows of a retired shard could not be put on record, and count as extra", Detail: err.Error(),
+			})
+		}
+		return flow.Retired{Retirement: retirement}, nil
+	}
 }

@@ -26,13 +26,13 @@ type failover struct {
 	alike bool
 }
 
-func (r starter) followFailover(ctx context.Context, state *checkpoint.State, eventSize string) error {
+func (r starter) followFailover(ctx context.Context, state *checkpoint.State, server, eventSize string) error {
 	if !r.Upstream.GTID {
 		return dmerr.Binlog.New("%s is now another server than the one whose binlog positions the checkpoint holds", r.Upstream.Config.Addr()).
 			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or run `dmctl resync`, which goes on from the present.")
 	}
 	f := &failover{state: state, cursors: map[*checkpoint.Cursor]binlog.Location{}, alike: state.Source.EventSize == eventSize}
-	if err := f.survey(ctx, r.Upstream); err != nil {
+	if err := f.survey(ctx, r.Upstream, server); err != nil {
 		return fmt.Errorf("following the source to its new server: %w", err)
 	}
 	applied, err := gtid.Parse(state.Source.Head.From.GTID())
@@ -48,18 +48,24 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State, ev
 			id := state.GTIDs[row.Start()]
 			return id.Origin != "" && !f.forgone.Has(id)
 		})
-		carried := f.carryRows(shard, cursor)
-		if _, exact := f.carry(cursor); shard.Table == nil || carried && exact && !lost {
+		exact := true
+		if _, moves := f.cursors[cursor]; moves {
+			_, exact = f.carry(cursor)
+			exact = f.carryRows(shard, cursor) && exact
+		}
+		if shard.Table == nil || exact && !lost {
 			continue
 		}
 		note := flow.Note{Level: flow.Warning, Kept: flow.Losses, Table: name, At: fmt.Sprint(head.File, ":", head.Offset)}
+		if !exact {
+			shard.Copy = checkpoint.AfterGap(checkpoint.Mending, time.Now())
+		}
 		if lost {
 			// The target may have the last trace of those transactions, so no resync starts by itself.
 			note.Message, note.Detail = "a table may differ from its target", "the source's new server lacks transactions of the former one that were applied"
 			shard.Diverged = &checkpoint.Divergence{Reason: note.Detail, Position: note.At, Since: time.Now().UTC(), Resynced: true, Extra: true}
 		} else {
 			note.Message, note.Detail = "a table is resynced", "which of its rows were applied cannot be told on the source's new server"
-			shard.Copy = checkpoint.AfterGap(checkpoint.Mending, time.Now())
 		}
 		r.history.note(note)
 	}
@@ -77,7 +83,7 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State, ev
 }
 
 // survey asks the new server for all that the state names.
-func (f *failover) survey(ctx context.Context, upstream binlog.Source) error {
+func (f *failover) survey(ctx context.Context, upstream binlog.Source, server string) error {
 	head, err := upstream.Head(ctx)
 	if err != nil {
 		return err
@@ -103,7 +109,10 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source) error {
 	first.Era = f.state.Source.Head.From.Era + 1
 	for _, cursor := range cursors {
 		at, err := upstream.Locate(ctx, cursor.From.GTID())
-		if err != nil {
+		if cursor != &f.state.Source.Head && binlogLost(err) && upstream.HasFormer(ctx, server, cursor.From) {
+			// The new server has purged what the shard needs, so it keeps its place in the relay log.
+			continue
+		} else if err != nil {
 			return err
 		}
 		if at.Era = first.Era; at.Point().Before(first.Point()) {
@@ -153,4 +162,15 @@ func (f *failover) carryRows(shard *checkpoint.Shard, cursor *checkpoint.Cursor)
 	}
 	shard.Applied, shard.StockEnd = checkpoint.Union(rows, nil), binlog.Point{}
 	return all
+}
+
+// eraOf tells the state's places on the present server from those on a former one.
+func eraOf(state *checkpoint.State) binlog.Era {
+	floor := state.Source.Head.From
+	for _, shard := range state.Shards {
+		if c := shard.Cursor; c != nil && c.From.Era == floor.Era && c.From.Point().Before(floor.Point()) {
+			floor = c.From
+		}
+	}
+	return binlog.Era{Number: floor.Era, Floor: floor.GTID()}
 }

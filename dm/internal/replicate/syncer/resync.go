@@ -90,7 +90,10 @@ func (r *run) takeRequest(kv *mvccpb.KeyValue) error {
 		if err != nil {
 			return err
 		}
-		c.order = flow.Resync{Target: request.Target, DeleteExtra: request.DeleteExtra, Lacking: request.Lacking, Contested: request.Contested, OldestFile: oldest}
+		c.order = flow.Resync{
+			Target: request.Target, DeleteExtra: request.DeleteExtra, KeepRetired: request.KeepRetired,
+			Lacking: request.Lacking, Contested: request.Contested, OldestFile: oldest,
+		}
 	}
 	select {
 	case r.syncer.commands <- c:

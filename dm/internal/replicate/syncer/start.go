@@ -39,7 +39,7 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	if err != nil {
 		return start, err
 	}
-	if stored == nil && stock == nil && !r.copiesTables() {
+	if stored == nil && (stock == nil || stock.Global.File == "") {
 		if err := r.checkNeverBegan(ctx); err != nil {
 			return start, err
 		}
@@ -47,7 +47,7 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	switch startTime := r.env.StartTime; {
 	case startTime != "" && (stored == nil || stored.Source.Started != startTime):
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.Upstream.AtClock(ctx, startTime) })
-	case stock != nil && stock.Global.File != "" && (stored == nil || stockIsAhead(stock, stored)):
+	case stock != nil && stock.Global.File != "" && (stored == nil || r.stockIsAhead(stock, stored)):
 		start.KeepStock = true
 		state, err = r.takeOver(ctx)
 	case stored == nil && r.copiesTables():
@@ -56,7 +56,7 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	case stored == nil:
 		state, err = r.firstState(ctx, func() (binlog.Location, error) { return r.metaLocation(ctx) })
 	case stored.Source.Server != server:
-		state, err = stored, r.followFailover(ctx, stored, eventSize)
+		state, err = stored, r.followFailover(ctx, stored, server, eventSize)
 	default:
 		stored.Source.EventSize = eventSize
 		return flow.Start{State: stored}, nil
@@ -72,13 +72,9 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	return start, nil
 }
 
-func (s *Syncer) beganKey() string {
-	return store.Key(store.BeganPrefix, s.tables.Task, s.tables.Source)
-}
-
 // checkNeverBegan keeps a source that has lost its checkpoint from applying its changes a second time.
 func (r starter) checkNeverBegan(ctx context.Context) error {
-	found, err := store.Read(ctx, r.env.Store.Client, clientv3.OpGet(r.beganKey()))
+	found, err := store.Read(ctx, r.env.Store.Client, clientv3.OpGet(store.BeganKey(r.tables.Task, r.tables.Source)))
 	if err != nil || len(found[0]) == 0 {
 		return err
 	}
@@ -167,10 +163,11 @@ func (r starter) addGhosts(ctx context.Context, state *checkpoint.State) error {
 
 // stockIsAhead reports whether a stock worker has run since we did: what we write to its table
 // never lies past our own state.
-func stockIsAhead(stock *checkpoint.Stock, ours *checkpoint.State) bool {
+func (r starter) stockIsAhead(stock *checkpoint.Stock, ours *checkpoint.State) bool {
 	past := func(at binlog.Location, cursor checkpoint.Cursor) bool {
 		at.Era = cursor.From.Era
-		return cursor.From.Point().Before(at.Point())
+		// The row of a shard that was held across a failover may still name the former server's binlog.
+		return cursor.From.Point().Before(at.Point()) && !(r.Upstream.GTID && at.PrecedesByGTID(cursor.From))
 	}
 	for name, row := range stock.Shards {
 		cursor := ours.Source.Head

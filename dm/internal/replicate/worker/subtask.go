@@ -52,13 +52,14 @@ func (s state) recovered() bool {
 
 // subtask runs one unit as its orders say.
 type subtask struct {
-	grant     grant
-	store     store.Fenced
-	secretKey []byte
-	factory   unit.Factory
-	metrics   *metrics.Set
-	logger    *zap.Logger
-	retries   prometheus.Counter
+	grant      grant
+	store      store.Fenced
+	secretKey  []byte
+	factory    unit.Factory
+	columnMaps func(ctx context.Context, task string) ([]*pb.ColumnMap, error)
+	metrics    *metrics.Set
+	logger     *zap.Logger
+	retries    prometheus.Counter
 
 	life    context.Context
 	stop    context.CancelFunc
@@ -70,6 +71,8 @@ type subtask struct {
 	interrupt context.CancelFunc
 	state     state
 	hosted    *hosted
+	// validator is nil if the subtask has none.
+	validator *validator
 }
 
 // command passes on an order, unless it is known already.
@@ -239,6 +242,9 @@ func (s *subtask) exportMetrics() *metrics.Scope {
 	scope.MustRegister(s.retries, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "dm_worker_subtask_stage", Help: "Stage of the subtask: 2 running, 3 paused, 5 finished, others in between.",
 	}, func() float64 { return float64(s.current().stage) }))
+	scope.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "dm_worker_validator_wrong_rows", Help: "Rows that the validator has reported, and that are neither mended nor ignored.",
+	}, func() float64 { return float64(s.wrongRows()) }))
 	return scope
 }
 

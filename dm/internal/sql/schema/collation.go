@@ -29,6 +29,12 @@ type Defaults struct {
 	ImplicitTimestamps bool
 	// Charset is what the client wrote the DDL in, if that was not UTF-8.
 	Charset string
+	// Connection is the character set into which the server turned the DDL's strings, if that was another.
+	Connection string
+	// Introduced has, by their text, the bytes of the strings that name a character set of their own.
+	Introduced map[string]string
+	// MySQL57 ends a label at a NUL, and passes over DESC in an index and a zone's offset in a date.
+	MySQL57 bool
 	// NumbersAreLabels has a number that is the default of an ENUM or SET name a label, not a position.
 	NumbersAreLabels bool
 }
@@ -78,13 +84,18 @@ func charWidth(collation string) int {
 	return syntax.LookupCharset(Charset(collation)).Width
 }
 
-// CollationSQL returns the CHARACTER SET and COLLATE that ask for a collation. TiDB lacks the
+// LeftImplied reports whether a collation is asked for by its character set alone. TiDB lacks the
 // default collations of the older character sets, so those are left for the server to imply.
-func CollationSQL(collation string) string {
+func LeftImplied(collation string) bool {
 	charset := Charset(collation)
 	spelled := charset == "utf8mb4" || charset == "utf8" || charset == "gbk"
-	if !spelled && collation == syntax.LookupCharset(charset).Collation {
-		return "CHARACTER SET " + charset
+	return !spelled && collation == syntax.LookupCharset(charset).Collation
+}
+
+// CollationSQL returns the CHARACTER SET and COLLATE that ask for a collation.
+func CollationSQL(collation string) string {
+	if LeftImplied(collation) {
+		return "CHARACTER SET " + Charset(collation)
 	}
-	return "CHARACTER SET " + charset + " COLLATE " + collation
+	return "CHARACTER SET " + Charset(collation) + " COLLATE " + collation
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/big"
@@ -83,7 +84,8 @@ func constantOf(e ast.ExprNode) (constant, bool) {
 	switch e := syntax.Bare(e).(type) {
 	case *ast.UnaryOperationExpr:
 		value, ok := constantOf(e.V)
-		if e.Op == opcode.Minus {
+		// Only a floating-point zero has a sign.
+		if e.Op == opcode.Minus && (value.approximate || strings.Trim(value.text, "0.") != "") {
 			value.text = strings.TrimPrefix("-"+value.text, "--")
 		}
 		return value, ok && value.number && (e.Op == opcode.Minus || e.Op == opcode.Plus)
@@ -138,9 +140,9 @@ func (v constant) defaultFor(c Column, d Defaults) string {
 	}
 	switch ty.Code {
 	case mysql.TypeDate, mysql.TypeDatetime, mysql.TypeTimestamp:
-		return Literal(normalDatetime(v.text, ty, d.Zone))
+		return Literal(normalDatetime(d.heeded(v.text, ty), ty, d.Zone))
 	case mysql.TypeDuration:
-		return Literal(normalTime(v.text, ty.Scale))
+		return Literal(normalTime(d.heeded(v.text, ty), ty.Scale))
 	case mysql.TypeYear:
 		if v.number {
 			v.text = v.numberFor(Type{})
@@ -152,12 +154,21 @@ func (v constant) defaultFor(c Column, d Defaults) string {
 }
 
 // in returns a string as a column reads it: bytes are text in its character set, and a binary column
-// takes text as the bytes that the client sent.
+// takes text as the bytes that the server made of it.
 func (v constant) in(c Column, d Defaults) constant {
-	if c.Collation == "" && !v.raw {
-		v.text = syntax.Encode(v.text, d.Charset)
-	} else if text, err := syntax.Decode(v.text, Charset(c.Collation)); c.Collation != "" && v.raw && err == nil {
-		v.text, v.raw = text, false
+	bytes, introduced := d.Introduced[v.text]
+	switch {
+	case v.raw:
+		if text, err := syntax.Decode(v.text, Charset(c.Collation)); c.Collation != "" && err == nil {
+			v.text, v.raw = text, false
+		}
+	case introduced && c.Collation == "":
+		v.text = bytes
+	case introduced:
+	case c.Collation == "":
+		v.text = syntax.Encode(syntax.Within(v.text, d.Connection), cmp.Or(d.Connection, d.Charset))
+	default:
+		v.text = syntax.Within(v.text, d.Connection)
 	}
 	return v
 }

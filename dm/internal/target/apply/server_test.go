@@ -71,9 +71,9 @@ func (f *fixture) options(writers int) Options {
 
 func (f *fixture) open(db *dbconn.TargetDB, writers int) (*Applier, map[schema.Name][]binlog.Point) {
 	f.t.Helper()
-	a, points, err := Open(f.t.Context(), db, f.options(writers))
+	a, marks, err := Open(f.t.Context(), db, f.options(writers))
 	require.NoError(f.t, err)
-	return a, points
+	return a, marks.Rows
 }
 
 func (f *fixture) create(columns string) schema.Name {

@@ -20,6 +20,8 @@ const (
 	Lacking CopyReason = "rows missing"
 	// Collided is for a shard that is blocked at a row which it has given up since.
 	Collided CopyReason = "collision"
+	// Noting is shown while the rows of a Retirement are put on record. No Copy has it.
+	Noting CopyReason = "noting a retired shard's rows"
 )
 
 // Copy is the work of making the target hold a shard's rows, from its start until the binlog alone
@@ -31,6 +33,8 @@ type Copy struct {
 	Requested bool `json:"requested,omitempty"`
 	// DeleteExtra is the operator's leave to delete rows that no shard has.
 	DeleteExtra bool `json:"delete-extra,omitempty"`
+	// KeepRetired takes the rows of retired shards out of that leave.
+	KeepRetired bool `json:"keep-retired,omitempty"`
 	// Gap says that the target has missed changes, so that it may hold rows which the shard has deleted.
 	Gap bool `json:"gap,omitempty"`
 	// Guarded keeps the copy from starting while it would overwrite a row that the target had before.
@@ -75,7 +79,7 @@ type CopyProgress struct {
 
 // Restart has the table compared from its beginning.
 func (p *CopyProgress) Restart() {
-	p.Compare, p.After, p.Done, p.Rows, p.Extra = true, nil, false, 0, 0
+	p.Compare, p.After, p.Done, p.Rows, p.Extra, p.Retired = true, nil, false, 0, 0, 0
 }
 
 // Tally counts rows of the target by what a copy has done about them.
@@ -83,8 +87,9 @@ type Tally struct {
 	Inserted int64 `json:"inserted,omitempty"`
 	Updated  int64 `json:"updated,omitempty"`
 	Deleted  int64 `json:"deleted,omitempty"`
-	// Extra counts those that no shard has, and that were kept.
-	Extra int64 `json:"extra,omitempty"`
+	// Extra counts those that no shard has, and that were kept. Retired counts those of them that are a retired shard's.
+	Extra   int64 `json:"extra,omitempty"`
+	Retired int64 `json:"retired,omitempty"`
 }
 
 func (t Tally) String() string {
@@ -96,7 +101,7 @@ func (c *Copy) Repeats(at binlog.Point) bool { return c.Begun && !c.Done || at.B
 
 // Add adds the counts of another shard.
 func (t *Tally) Add(other Tally) {
-	*t = Tally{t.Inserted + other.Inserted, t.Updated + other.Updated, t.Deleted + other.Deleted, t.Extra + other.Extra}
+	*t = Tally{t.Inserted + other.Inserted, t.Updated + other.Updated, t.Deleted + other.Deleted, t.Extra + other.Extra, t.Retired + other.Retired}
 }
 
 // AfterGap returns the copy of a shard whose target has missed changes, and gets none until the snapshot.

@@ -146,6 +146,8 @@ type Stop struct {
 	OneRow   bool   `json:"one-row,omitempty"`
 	// Collides is the key of that row, as in Withheld, if another holds it.
 	Collides string `json:"collides,omitempty"`
+	// Recorded is set while the task's history has the stop, and not yet its end.
+	Recorded bool `json:"recorded,omitempty"`
 	// Logged is when the source ran the event there, in Unix seconds, or 0.
 	Logged uint32 `json:"logged,omitempty"`
 }
@@ -158,6 +160,8 @@ const (
 	Skip    RepairKind = "skip"
 	Replace RepairKind = "replace"
 	Inject  RepairKind = "inject"
+	// SkipRest is a Skip of a replacement that has run in part.
+	SkipRest RepairKind = "skip-rest"
 )
 
 // Repair is an operator's change to the event at one position.
@@ -167,6 +171,9 @@ type Repair struct {
 	// From is the part of a statement about several tables at which the SQL comes in. Those before it have run.
 	From uint32 `json:"from,omitempty"`
 }
+
+// Replaces reports whether the repair's SQL stands in for the event.
+func (r Repair) Replaces() bool { return r.Kind == Replace || r.Kind == SkipRest }
 
 // State is all that is stored of one source.
 type State struct {

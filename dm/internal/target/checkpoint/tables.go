@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/db/fence"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
@@ -76,6 +77,15 @@ func (t Tables) Read(ctx context.Context, db *dbconn.TargetDB) (*State, error) {
 		return nil, err
 	}
 	return state, nil
+}
+
+// Exists reports whether the source has a checkpoint, ours or a stock worker's.
+func (t Tables) Exists(ctx context.Context, db *dbconn.TargetDB) (bool, error) {
+	if state, err := t.Read(ctx, db); state != nil || err != nil && !fence.NoTable(err) {
+		return true, err
+	}
+	stock, err := t.ReadStockPositions(ctx, db)
+	return stock != nil && stock.Global.File != "", err
 }
 
 // Shares reports whether another source of the task has, or has had, a shard that goes to a target table.

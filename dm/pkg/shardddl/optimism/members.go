@@ -48,6 +48,7 @@ type Entry struct {
 // Enrol makes the entries the source's shards. A shard that the lock knows keeps its state, held or
 // ruled, if the checkpoint stands just before its latest DDL. Otherwise the checkpoint is right.
 func (l *Lock) Enrol(source string, entries map[schema.Name]Entry) {
+	l.confirmRestored(source, entries)
 	for shard := range l.members {
 		if _, listed := entries[shard.Name]; shard.Source == source && !listed {
 			l.retire(shard)
@@ -142,6 +143,7 @@ func (l *Lock) Observe(actual *schema.Table) {
 		return
 	}
 	if !actual.Equal(l.head.Target.Table) {
+		l.forgetRestored(func(Shard) bool { return true })
 		l.setTarget(l.head.Target.Observe(actual, nil, l.judge().knownForms()))
 		l.unsettled = true
 	}

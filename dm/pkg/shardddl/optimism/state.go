@@ -23,6 +23,8 @@ type Head struct {
 	Plans     int      `json:"plans,omitempty"`
 	Plan      *Plan    `json:"plan,omitempty"`
 	History   []Ruling `json:"history,omitempty"`
+	// Restored lists the sources whose shards are known only from a backup.
+	Restored []string `json:"restored,omitempty"`
 }
 
 // Group is a state that shards share. Deciding for a group rewrites the group, not its shards.

@@ -1,0 +1,102 @@
+//go:build integration
+
+package operations_test
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmerge/dm/internal/testdb"
+	"github.com/shardmerge/dm/tests/harness"
+)
+
+// replicated is a site whose source has a replica, and whose checkpoints are so rare that only marks say what is applied.
+type replicated struct {
+	*site
+	replica *harness.DB
+	address *testdb.Proxy
+}
+
+func newReplicated(t *testing.T, replicaArgs ...string) *replicated {
+	primary, replica := harness.MySQL(t, testdb.Options{GTID: true}), harness.MySQL(t, testdb.Options{GTID: true, Args: replicaArgs})
+	replica.Exec("FLUSH BINARY LOGS")
+	replica.Follow(primary)
+	r := &replicated{replica: replica, address: primary.Proxy()}
+	r.site = newSiteOn(t, primary, mysql(t), harness.Options{})
+	r.task.Sources[0].GTID, r.task.Syncer = true, map[string]any{"checkpoint-flush-interval": 3600}
+	return r
+}
+
+// failOver kills the primary and the worker, and gives the replica the primary's address.
+func (r *replicated) failOver() {
+	r.Workers[0].Kill()
+	r.up.Server.Kill()
+	r.address.Redirect(r.replica.Server.Addr())
+	r.up, r.db1.DB, r.db2.DB, r.log.DB = r.replica, r.replica, r.replica, r.replica
+	r.Workers[0].Restart()
+}
+
+func TestP4_PrimaryAndWorkerDieTogether(t *testing.T) {
+	for name, args := range map[string][]string{"alike": nil, "events of another size": {"--binlog-row-event-max-size=1024"}} {
+		t.Run(name, func(t *testing.T) {
+			r := newReplicated(t, args...)
+			target := r.down.Proxy()
+			r.task.Syncer["worker-count"], r.task.Syncer["batch"] = 4, 10
+			r.start()
+			r.churn()
+			r.exact()
+			// One writer's part of a transaction is applied, and the others' may be.
+			trap := target.Trap(testdb.HangReply, func(packet []byte) bool { return bytes.Contains(packet, []byte("`other`.`log`")) })
+			r.log.Insert(20_000)
+			r.churn()
+			<-trap.Sprung()
+			r.replica.Detach(r.up)
+			r.failOver()
+			r.churn()
+			r.exact()
+			require.Equal(t, args != nil, slices.Contains(r.history(r.log.String()), "a table is resynced"))
+			r.Workers[0].Restart()
+			r.churn()
+			r.exact()
+		})
+	}
+}
+
+func TestP5_ThePromotedReplicaLacksATransaction(t *testing.T) {
+	r := newReplicated(t)
+	retired := r.up.Table("db3", "tb").Create(keyed)
+	kept := retired.Insert(1)
+	r.start(retired)
+	r.up.Exec("DROP TABLE db3.tb")
+	r.wait("t")
+	r.replica.Detach(r.up)
+	r.churn()
+	r.wait("t")
+	r.failOver()
+
+	var commands []string
+	r.Await("the tables to be diverged", func() error {
+		subtasks, err := r.Status("t")
+		if err != nil || len(subtasks[0].Sync.DivergedTables) < 3 {
+			return cmp.Or(err, fmt.Errorf("the status is %+v", subtasks))
+		}
+		require.False(t, subtasks[0].Sync.Synced)
+		for _, table := range subtasks[0].Sync.DivergedTables {
+			commands = append(commands, table.Commands[0])
+		}
+		return nil
+	})
+	r.Workers[0].Restart()
+	require.Contains(t, r.refused("wait-task", "t", "--timeout", "1s"), "lacks transactions")
+	r.obey(slices.Compact(commands)...)
+	r.churn()
+	r.wait("t")
+	require.True(t, r.merged.Has(kept), "the remedy has taken a retired shard's row")
+	r.down.Exec(fmt.Sprint("DELETE FROM merged.tb WHERE id = ", kept))
+	r.exact()
+}
