@@ -42,7 +42,8 @@ func TestP8_CutOver(t *testing.T) {
 			s.up.Exec("CREATE VIEW db1.recent AS SELECT 1", "CREATE PROCEDURE db2.tidy() SELECT 1", "CREATE DATABASE unrelated", "CREATE VIEW unrelated.v AS SELECT 1",
 				"CREATE TRIGGER db1.stamp BEFORE INSERT ON db1.orders FOR EACH ROW SET NEW.code = NEW.code")
 			s.start()
-			s.up.Exec("INSERT INTO db2.orders VALUES (500000, 9); DELETE FROM db2.orders WHERE id = 500000", "DROP DATABASE db3", "TRUNCATE db2.bag")
+			s.up.Exec("INSERT INTO db2.orders VALUES (500000, 9); DELETE FROM db2.orders WHERE id = 500000", "BEGIN; INSERT INTO db1.orders VALUES (600000, 9); ROLLBACK",
+				"DROP DATABASE db3", "TRUNCATE db2.bag")
 			require.Contains(t, s.Ctl("verify-task", "t").Stdout, "4 rows are those of dropped or truncated shards")
 
 			unchanged := func(expected string, flags ...string) {
@@ -70,7 +71,7 @@ func TestP8_CutOver(t *testing.T) {
 			require.NotContains(t, fmt.Sprint(reply), "unrelated")
 			require.NoError(t, s.merged.Equals(s.db1, s.db2))
 			s.down.Exec("INSERT INTO merged.orders (code) VALUES (10)")
-			require.Equal(t, "500001", s.down.Value("SELECT id FROM merged.orders WHERE code = 10"))
+			require.Equal(t, "600001", s.down.Value("SELECT id FROM merged.orders WHERE code = 10"))
 			require.Empty(t, s.traces())
 		})
 	}

@@ -33,7 +33,7 @@ func TestP1_AShardIsSplit(t *testing.T) {
 			split := func() (move, remove string) {
 				half := s.up.Table(fmt.Sprint("db1", len(halves)), "tb").Create("LIKE db1.tb")
 				halves = append(halves, half)
-				where := fmt.Sprintf(" FROM db1.tb WHERE id %% 8 = %d", len(halves))
+				where := fmt.Sprintf(" FROM db1.tb WHERE id DIV 2 %% 4 = %d", len(halves))
 				return "INSERT INTO " + half.String() + " SELECT *" + where, "DELETE" + where
 			}
 
@@ -114,8 +114,8 @@ func TestP2_RowsMoveBetweenSources(t *testing.T) {
 
 func TestP3_TwoRowsWithOneKey(t *testing.T) {
 	s := newSite(t, mysql(t), harness.Options{})
-	s.up.Exec("INSERT INTO db1.tb VALUES (-1, 'first'), (-2, 'first')")
 	s.start()
+	s.up.Exec("INSERT INTO db1.tb VALUES (-1, 'first'), (-2, 'first')")
 	blocked := func() harness.HeldShard { return s.AwaitBlocked("t", harness.ShardName("s0", s.db2)) }
 
 	s.up.Exec("INSERT INTO db2.tb VALUES (-1, 'second')")

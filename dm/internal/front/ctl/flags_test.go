@@ -16,7 +16,7 @@ import (
 var examples = map[string][]string{
 	"operate-source": {"create source.yaml", "update source.yaml", "stop s0", "show"},
 	"check-task":     {"task.yaml"}, "start-task": {"task.yaml"},
-	"update-task": {"task.yaml"}, "wait-task": {"shop"},
+	"update-task": {"task.yaml"}, "wait-task": {"shop"}, "finish-task": {"shop"}, "backup": {"saved"}, "restore": {"tb.sql"},
 	"pause-task": {"shop"}, "resume-task": {"shop"}, "stop-task": {"shop"},
 	"query-status": {""}, "verify-task": {"shop"}, "resync": {"shop"},
 	"shard-ddl-lock": {""}, "show-ddl-locks": {""}, "shard-ddl-lock unlock": {"L"}, "unlock-ddl-lock": {"L"},

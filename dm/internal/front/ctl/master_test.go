@@ -120,3 +120,10 @@ func (m *scriptedMaster) Resync(request *pb.ResyncRequest, stream pb.Master_Resy
 	m.mu.Unlock()
 	return stream.Send(m.script["Resync"].(*pb.ResyncResponse))
 }
+
+func (m *scriptedMaster) FinishTask(request *pb.FinishTaskRequest, stream pb.Master_FinishTaskServer) error {
+	m.mu.Lock()
+	m.requests = append(m.requests, request)
+	m.mu.Unlock()
+	return stream.Send(m.script["FinishTask"].(*pb.FinishTaskResponse))
+}

@@ -19,6 +19,8 @@ const (
 )
 
 var agreeing = script{
+	"FinishTask": &pb.FinishTaskResponse{Result: true, Done: true}, "RemoveTask": &pb.OperateTaskResponse{Result: true},
+	"BackUp": &pb.BackUpResponse{Result: true}, "Restore": &pb.RestoreResponse{Result: true}, "ReviveTask": &pb.StartTaskResponse{Result: true},
 	"ReviseTask": &pb.ReviseTaskResponse{Result: true}, "WaitTask": &pb.WaitTaskResponse{Result: true},
 	"Resync":     &pb.ResyncResponse{Result: true, Done: true},
 	"VerifyTask": []*pb.VerifyTaskResponse{{Result: true, Done: true}},

@@ -2,6 +2,7 @@ package copier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -68,12 +69,26 @@ func (c *Copier) robbed(ctx context.Context, order Order, rows []row.Row) (sourc
 	return slices.Compact(slices.Sorted(slices.Values(sources))), err
 }
 
+// ErrDoubtful says that a target may have missed deletes, whose rows would pass for a retired shard's.
+var ErrDoubtful = errors.New("the table is diverged, so they cannot be told from other extra rows")
+
 // Retire puts on record the rows of a target that no live shard has.
 func (c *Copier) Retire(ctx context.Context, target schema.Name) error {
 	j, err := c.reading(ctx, Order{Target: target})
 	defer j.Close()
 	if err != nil || j.comparison == nil {
 		return err
+	}
+	for _, s := range j.neighbours.sources {
+		state, err := c.stateOf(ctx, s.id)
+		if err != nil {
+			return err
+		}
+		for _, shard := range state.Shards {
+			if shard.Target == target && (shard.Diverged != nil || shard.Copy != nil && shard.Copy.Gap) {
+				return ErrDoubtful
+			}
+		}
 	}
 	for scanner := j.comparison.Scan(nil); ; {
 		done, err := scanner.Next(ctx, func(suspects compare.Groups) error {

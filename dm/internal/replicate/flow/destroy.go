@@ -205,4 +205,5 @@ func (t turn) retire() {
 	source := &t.f.saver.source
 	others := slices.DeleteFunc(slices.Clone(source.Retiring), func(r checkpoint.Retirement) bool { return r.Target == t.s.target })
 	source.Retiring = append(others, checkpoint.Retirement{Target: t.s.target, Position: t.st.at})
+	t.f.shards.urgent = true
 }

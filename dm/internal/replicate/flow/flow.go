@@ -182,6 +182,9 @@ func (f *Flow) Progress() Progress {
 	copies := f.copies.progress()
 	progress := f.report.progress()
 	progress.Copies, progress.Retiring = copies, f.saver.source.Retiring
+	if i := slices.IndexFunc(progress.Retiring, func(r checkpoint.Retirement) bool { return slices.Contains(f.saver.retirable, r) }); i >= 0 {
+		progress.Due = progress.Retiring[i]
+	}
 	if g := &f.saver.givenUp; g.rows > 0 && g.from.Point().Before(progress.Applied.Point()) {
 		progress.Applied = g.from
 	}

@@ -27,8 +27,9 @@ type Progress struct {
 	Enrolling bool
 	// Warnings names the latest statements that belong to no table and were passed over.
 	Warnings []string
-	// Retiring lists the targets whose rows of retired shards the driver is to put on record.
+	// Retiring lists the targets whose rows of retired shards are not on record yet. The driver is to see to Due, if it is set.
 	Retiring []checkpoint.Retirement
+	Due      checkpoint.Retirement
 	Troubles
 	Copies Copies
 }

@@ -45,14 +45,17 @@ type saver struct {
 	// spent lists journal entries that the next checkpoint is past.
 	spent   []string
 	givenUp givenUp
+	// retirable is the Retiring that is stored. One that a crash would repeat might then meet other extra rows.
+	retirable []checkpoint.Retirement
 	pace
 }
 
 // request is a checkpoint that someone waits for. A whole one also brings stock's table up to date.
 type request struct {
-	whole   bool
-	began   time.Time
-	replies []Reply
+	whole    bool
+	began    time.Time
+	replies  []Reply
+	retiring []checkpoint.Retirement
 }
 
 // pace is when whole checkpoints are taken.
@@ -129,7 +132,7 @@ func (v *saver) start(r *request) {
 		}
 	}
 	floor := t.floor()
-	v.source.Head = t.head.cursor
+	v.source.Head, r.retiring = t.head.cursor, v.source.Retiring
 	v.source.Former = slices.DeleteFunc(slices.Clone(v.source.Former), func(c checkpoint.FormerCollation) bool { return c.Until.Before(floor.Next) })
 	if len(t.behind) == 0 {
 		maps.DeleteFunc(v.source.Repairs, func(at string, _ checkpoint.Repair) bool { return isBefore(at, floor.From) })
@@ -193,6 +196,7 @@ func (v *saver) stock(floor checkpoint.Cursor) *checkpoint.Stock {
 
 func (v *saver) saved() {
 	t, r := v.shards, v.underway
+	v.retirable = r.retiring
 	for _, s := range v.unsaved {
 		s.unsaved, s.newborn = false, false
 	}

@@ -2,11 +2,13 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/cluster/rpc"
+	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
@@ -28,9 +30,8 @@ func (r *run) tendErrands(p *flow.Progress) {
 			wanted[c] = func(ctx context.Context) (flow.Input, error) { return r.probe(ctx, c) }
 		}
 	}
-	// Each reads a whole table, so they take turns.
-	for _, retirement := range p.Retiring[:min(len(p.Retiring), 1)] {
-		wanted[retirement] = r.retire(retirement)
+	if p.Due != (checkpoint.Retirement{}) {
+		wanted[p.Due] = r.retire(p.Due)
 	}
 	for subject, cancel := range r.errands {
 		if wanted[subject] == nil {
@@ -85,7 +86,7 @@ func (r *run) retire(retirement checkpoint.Retirement) errand {
 	failures := 0
 	return func(ctx context.Context) (flow.Input, error) {
 		err := r.copies.copier.Retire(ctx, retirement.Target)
-		if failures++; err != nil && (failures < attempts || ctx.Err() != nil) {
+		if failures++; err != nil && (failures < attempts && !errors.Is(err, copier.ErrDoubtful) || ctx.Err() != nil) {
 			return nil, err
 		} else if err != nil {
 			r.syncer.history.note(flow.Note{

@@ -128,10 +128,13 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source, server st
 	return err
 }
 
+// lacks reports whether the new server is without a transaction, which will then not be read again.
+func (f *failover) lacks(id gtid.ID) bool { return id.Origin != "" && !f.executed.Has(id) }
+
 // carry returns a cursor on the new server, and whether it is known to stand at the same row.
 func (f *failover) carry(cursor *checkpoint.Cursor) (checkpoint.Cursor, bool) {
 	carried := checkpoint.At(f.cursors[cursor])
-	if cursor.Next.Event <= 1 && cursor.Next.Row == 0 {
+	if cursor.Next.Event <= 1 && cursor.Next.Row == 0 || f.lacks(cursor.Within) {
 		return carried, true
 	}
 	// A replica may commit in another order.
@@ -152,7 +155,7 @@ func (f *failover) carryRows(shard *checkpoint.Shard, cursor *checkpoint.Cursor)
 			id = cmp.Or(id, cursor.Within)
 		}
 		switch start, found := f.starts[id]; {
-		case row.Before(cursor.Next):
+		case row.Before(cursor.Next), f.lacks(id):
 		case found && f.alike:
 			start.Event, start.Row = row.Event, row.Row
 			rows = append(rows, start)
