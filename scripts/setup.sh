@@ -36,6 +36,11 @@ from_debian() {
 	apt-get update >&2 && apt-get install --yes --no-install-recommends --no-upgrade "$@" >&2
 }
 
+# refresh_lists renews apt's package lists where it may: a fresh machine's are missing, partial or out of date.
+refresh_lists() {
+	[ "$(id -u)" != 0 ] || apt-get update >&2
+}
+
 # unpack puts the files of the distribution's packages $2... in .tools/$1, which needs no root.
 unpack() {
 	folder=$tools/$1
@@ -54,13 +59,12 @@ unpack() {
 # unpack_mariadb puts the distribution's MariaDB in .tools/mariadb. Installed, it would displace MySQL.
 unpack_mariadb() {
 	command -v apt-get >/dev/null || return 1
-	# A fresh machine has no package lists, and would seem to need nothing.
-	apt-cache show mariadb-server-core >/dev/null 2>&1 || apt-get update >&2 || return 1
-	libraries=$(apt-cache depends mariadb-server-core | sed -n 's/^ *Depends: \(lib.*\)/\1/p')
+	refresh_lists || return 1
+	libraries=$(apt-cache depends mariadb-server-core | sed -n 's/^ *Depends: <\{0,1\}\(lib[^>]*\).*/\1/p')
 	# shellcheck disable=SC2086 # a list of words
 	dpkg --status $libraries >/dev/null 2>&1 || from_debian $libraries ||
 		fail "MariaDB needs libraries. Run this, then try again: sudo apt-get install" $libraries
-	unpack mariadb mariadb-server-core mariadb-client-core
+	unpack mariadb mariadb-server-core mariadb-client-core && "$mariadb" --version >&2
 }
 
 # internal/testdb looks in the same places, in the same order.
@@ -89,7 +93,7 @@ other-mysqlds)
 		[ "$folder" = mysql ] || printf %s: "$tools/$folder/bin/mysqld"
 	done
 	mariadb=$tools/mariadb/usr/sbin/mariadbd
-	[ -x "$mariadb" ] || unpack_mariadb || fail "no MariaDB. Run apt-get update and try again, or put one at $mariadb."
+	"$mariadb" --version >/dev/null 2>&1 || unpack_mariadb || fail "no MariaDB. Run apt-get update and try again, or put one at $mariadb."
 	echo "$mariadb"
 	;;
 pt-online-schema-change)
@@ -112,8 +116,7 @@ prometheus | promtool)
 	first "$1" "$tools/prometheus/usr/bin/$1" && exit
 	# Installed, Prometheus would run as a service. Later releases have promtool in a package of its own.
 	# shellcheck disable=SC2046 # a list of words
-	{ apt-cache show prometheus >/dev/null 2>&1 || apt-get update >&2; } &&
-		unpack prometheus prometheus $(apt-cache search --names-only '^promtool$' | cut -d' ' -f1) || true
+	refresh_lists && unpack prometheus prometheus $(apt-cache search --names-only '^promtool$' | cut -d' ' -f1) || true
 	first "$tools/prometheus/usr/bin/$1" || fail "no $1. Run apt-get update and try again, or put Prometheus's programs on PATH."
 	;;
 golangci-lint)
