@@ -97,8 +97,9 @@ func (c *comparison) settle(ctx context.Context) error {
 
 // setRetiredAside takes from some groups those that a dropped or truncated shard has left.
 func (c *comparison) setRetiredAside(ctx context.Context, groups compare.Groups) error {
-	record := checkpoint.Retired{MetaSchema: c.Subtasks[0].MetaSchema, Task: c.Subtasks[0].Name, Target: c.Comparison.Target.Name}
+	record := checkpoint.Tables{MetaSchema: c.Subtasks[0].MetaSchema, Task: c.Subtasks[0].Name}.Retired(c.Comparison.Target.Name)
 	retired, err := record.Among(ctx, c.target, c.Surplus(groups))
-	c.found.retired += c.SetAside(groups, retired)
+	_, rows := c.SetAside(groups, retired)
+	c.found.retired += rows
 	return err
 }

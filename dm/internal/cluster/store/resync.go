@@ -19,6 +19,8 @@ type Resync struct {
 	Lacking bool `json:"lacking,omitempty"`
 	// Contested is set if another shard's change may have taken the rows away.
 	Contested bool `json:"contested,omitempty"`
+	// Gap is set if deletes have been passed over without a record.
+	Gap bool `json:"gap,omitempty"`
 	// SaveOnly asks for nothing but a checkpoint, by which another source's resync sees how far this one is.
 	SaveOnly bool `json:"save-only,omitempty"`
 }

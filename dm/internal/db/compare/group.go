@@ -170,13 +170,14 @@ func (c *Comparison) Surplus(groups Groups) map[string]int {
 	return rows
 }
 
-// SetAside deletes the groups of some Names that lack none of the shards' rows, and counts their surplus.
-func (c *Comparison) SetAside(groups Groups, names map[string]bool) (rows int) {
+// SetAside takes out the groups of some Names that lack none of the shards' rows, and counts their surplus.
+func (c *Comparison) SetAside(groups Groups, names map[string]bool) (taken Groups, rows int) {
+	taken = Groups{}
 	for id, g := range groups {
 		if missing, extra := g.Unmatched(); len(names) > 0 && len(missing) == 0 && names[c.Name(g)] {
-			rows += Rows(extra)
+			taken[id], rows = g, rows+Rows(extra)
 			delete(groups, id)
 		}
 	}
-	return rows
+	return taken, rows
 }

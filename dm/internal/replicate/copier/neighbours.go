@@ -21,7 +21,8 @@ import (
 )
 
 // neighbourPatience is how long the other shards' rows may take to show in their checkpoints.
-const neighbourPatience = 2 * time.Minute
+// A held one may be waiting for DDL of the job's own shards, which stand still meanwhile.
+const neighbourPatience, stoppedPatience = 2 * time.Minute, 2 * time.Second
 
 // neighbours are the target's shards that a job only reads. They flow meanwhile.
 type neighbours struct {
@@ -247,7 +248,8 @@ func (n *neighbours) await(ctx context.Context, s *source) error {
 		if behind < 0 || state.Source.Server == "" && n.Subtask.Mode == config.ModeAll {
 			return nil
 		}
-		if time.Since(began) > neighbourPatience {
+		stopped := cmp.Or(state.Shards[names[behind]], &checkpoint.Shard{}).Stopped.Recorded
+		if waited := time.Since(began); waited > neighbourPatience || stopped && waited > stoppedPatience {
 			return dmerr.FullCopy.New("shard %s-%s does not catch up, so it is unknown which rows of %s are its own", s.id, names[behind], n.order.Target).
 				Fix("See in query-status why its rows do not flow.")
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/db/compare"
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/db/shards"
+	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 )
 
 // remover deletes rows from the target.
@@ -30,6 +31,9 @@ func (j remover) dealWithExtra(ctx context.Context) (err error) {
 		}
 		maps.DeleteFunc(extra, func(_ uint64, g *compare.Group) bool { return len(g.Shards) > 0 })
 	}
+	if err := j.removeForsaken(ctx, extra); err != nil || len(extra) == 0 {
+		return err
+	}
 	allowed := slices.ContainsFunc(j.members, func(m *member) bool { return m.DeleteExtra })
 	gap := slices.IndexFunc(j.members, func(m *member) bool { return m.Gap })
 	if !allowed && gap >= 0 {
@@ -45,17 +49,21 @@ func (j remover) dealWithExtra(ctx context.Context) (err error) {
 		}
 	}
 	if allowed {
-		for some := range j.comparison.Batches(extra) {
-			deleted, err := j.remove(ctx, some)
-			if tally.Deleted += deleted; err != nil {
-				return err
-			}
-		}
-		return nil
+		return j.removeAll(ctx, extra, tally)
 	}
 	for _, g := range extra {
 		_, surplus := g.Unmatched()
 		tally.Extra += int64(compare.Rows(surplus))
+	}
+	return nil
+}
+
+func (j remover) removeAll(ctx context.Context, groups compare.Groups, tally *checkpoint.Tally) error {
+	for some := range j.comparison.Batches(groups) {
+		deleted, err := j.remove(ctx, some)
+		if tally.Deleted += deleted; err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // reading lines a target up with its live shards, for work that takes no snapshot and writes no row.
-// The order's own shards are not to be read. The comparison is nil if the target or all other shards are gone.
+// The order's own shards are not to be read. The comparison is nil if the target or all shards are gone.
 func (c *Copier) reading(ctx context.Context, order Order) (*Job, error) {
 	j := &Job{Copier: c, order: order}
 	j.neighbours = &neighbours{Copier: c, order: &j.order}
@@ -27,7 +27,7 @@ func (c *Copier) reading(ctx context.Context, order Order) (*Job, error) {
 		j.members = append(j.members, j.newMember(s, s.Table))
 	}
 	others, err := j.neighbours.otherShards(ctx, false)
-	if err != nil || len(others) == 0 {
+	if err != nil || len(others)+len(j.members) == 0 {
 		return j, err
 	}
 	return j, j.lineUpWith(others)
@@ -96,7 +96,7 @@ func (c *Copier) Retire(ctx context.Context, target schema.Name) error {
 			if err != nil {
 				return err
 			}
-			return c.retired(target).Add(ctx, c.Target, j.comparison.Surplus(groups))
+			return c.records().Retired(target).Add(ctx, c.Target, j.comparison.Surplus(groups))
 		})
 		if err != nil || done.UpTo == nil {
 			return err
@@ -119,10 +119,46 @@ func (j remover) spareRetired(ctx context.Context, groups compare.Groups) (int64
 			return 0, fmt.Errorf("%w: source %s is noting the rows of a retired shard of %s", snapshot.ErrChanged, s.id, j.order.Target)
 		}
 	}
-	retired, err := j.retired(j.order.Target).Among(ctx, j.Target, j.comparison.Surplus(groups))
-	return int64(j.comparison.SetAside(groups, retired)), err
+	retired, err := j.records().Retired(j.order.Target).Among(ctx, j.Target, j.comparison.Surplus(groups))
+	_, rows := j.comparison.SetAside(groups, retired)
+	return int64(rows), err
 }
 
-func (c *Copier) retired(target schema.Name) checkpoint.Retired {
-	return checkpoint.Retired{MetaSchema: c.Subtask.MetaSchema, Task: c.Subtask.Name, Target: target}
+// Forsake puts on record the target's rows under the keys of some that a shard has given up, for its copy to delete.
+func (c *Copier) Forsake(ctx context.Context, target schema.Name, from Shard, rows []row.Row) error {
+	j, err := c.reading(ctx, Order{Target: target, Shards: []Shard{from}})
+	defer j.Close()
+	if err != nil || j.comparison == nil {
+		return err
+	}
+	groups, _, err := j.comparison.GroupsOf(j.members[0].table, rows)
+	if err != nil {
+		return err
+	}
+	if groups, err = j.comparison.Lookup(ctx, []*compare.Table{j.comparison.Target}, groups); err != nil {
+		return err
+	}
+	return c.records().Forsaken(from.Name, from.Since).Add(ctx, c.Target, j.comparison.Surplus(groups))
+}
+
+// removeForsaken deletes those of some extra groups that a member has given up, and takes them out.
+func (j remover) removeForsaken(ctx context.Context, groups compare.Groups) error {
+	for _, m := range j.members {
+		if !m.Contested {
+			continue
+		}
+		names, err := j.records().Forsaken(m.Name, m.Since).Among(ctx, j.Target, j.comparison.Surplus(groups))
+		if err != nil {
+			return err
+		}
+		forsaken, _ := j.comparison.SetAside(groups, names)
+		if err := j.removeAll(ctx, forsaken, &m.Tally); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Copier) records() checkpoint.Tables {
+	return checkpoint.Tables{MetaSchema: c.Subtask.MetaSchema, Task: c.Subtask.Name, Source: c.Subtask.SourceID}
 }

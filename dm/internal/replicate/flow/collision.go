@@ -2,6 +2,7 @@ package flow
 
 import (
 	"slices"
+	"time"
 
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
@@ -60,13 +61,15 @@ func (t *shardSet) withhold(s *shard, plan *apply.Plan, change row.Change, at bi
 	return row.Change{After: change.After}
 }
 
-// GivenUp is rows that a shard has deleted, or given other keys, in safe mode. There nothing collides, so the
-// target's row may have become another shard's in the meantime.
+// GivenUp is rows that a shard may have deleted or given other keys, where that cannot simply be written.
+// In safe mode nothing collides, so the target's row may have become another shard's in the meantime.
 type GivenUp struct {
 	Shard, Target schema.Name
 	Table         *schema.Table
 	Columns       map[string]string
 	Rows          []row.Row
+	// PassedBy is the Since of the shard's Copy if that has passed the changes over, and so has to delete the rows.
+	PassedBy time.Time
 }
 
 // givenUp gathers such rows for the next checkpoint.
@@ -77,13 +80,13 @@ type givenUp struct {
 	rows, bytes int
 }
 
-func (g *givenUp) add(s *shard, change row.Change, txn binlog.Location) {
+func (g *givenUp) add(s *shard, change row.Change, txn binlog.Location, passedBy time.Time) {
 	if g.rows == 0 || txn.Point().Before(g.from.Point()) {
 		g.from = txn
 	}
-	i := slices.IndexFunc(g.tables, func(t GivenUp) bool { return t.Shard == s.name && t.Table == s.Table })
+	i := slices.IndexFunc(g.tables, func(t GivenUp) bool { return t.Shard == s.name && t.Table == s.Table && t.PassedBy.Equal(passedBy) })
 	if i < 0 {
-		i, g.tables = len(g.tables), append(g.tables, GivenUp{Shard: s.name, Target: s.target, Table: s.Table, Columns: s.Columns})
+		i, g.tables = len(g.tables), append(g.tables, GivenUp{Shard: s.name, Target: s.target, Table: s.Table, Columns: s.Columns, PassedBy: passedBy})
 	}
 	g.tables[i].Rows, g.rows, g.bytes = append(g.tables[i].Rows, change.Before), g.rows+1, g.bytes+change.Size()
 }

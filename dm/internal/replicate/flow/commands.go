@@ -52,6 +52,8 @@ type Resync struct {
 	Lacking bool
 	// Contested is set if another shard's change may have taken the rows away.
 	Contested bool
+	// Gap is set if deletes have been passed over without a record.
+	Gap bool
 	// OldestFile is the number of the first binlog file that the source still has.
 	OldestFile uint32
 }

@@ -256,7 +256,7 @@ func (c *copies) resync(order Resync) {
 		}
 		if order.Lacking {
 			c.begin(s, checkpoint.Lacking)
-			s.Copy.Contested = s.Copy.Contested || order.Contested
+			s.Copy.Contested, s.Copy.Gap = s.Copy.Contested || order.Contested, s.Copy.Gap || order.Gap
 			continue
 		}
 		c.begin(s, checkpoint.Requested)

@@ -40,7 +40,7 @@ type Write struct{ Changes []apply.Change }
 // Save stores a checkpoint and erases all marks, in one transaction. No Write or other Save is under way.
 type Save struct {
 	checkpoint.Changes
-	// GivenUp is first looked for in the other shards. One that has such a row is to be resynced.
+	// GivenUp is seen to first: it is put on record for its copy, or else a shard that has such a row is to be resynced.
 	GivenUp []GivenUp
 }
 

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"slices"
+	"time"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/config/rowfilter"
@@ -45,11 +46,10 @@ func (f *Flow) onRows(o *occasion) error {
 		return nil
 	}
 	if s.Copy != nil && s.Copy.Skip {
-		if o.Rows.Kind != binlog.Insert && !s.Copy.Blank && !s.Copy.Gap {
-			s.Copy.Gap = true
-			t.touch(s)
+		if o.Rows.Kind == binlog.Insert || s.Copy.Blank || s.Copy.Gap {
+			return nil
 		}
-		return nil
+		return r.passOver()
 	}
 	if t.frozen() && !o.Point.Before(s.until) {
 		t.pause(s, placeOf(&o.Event, r.row))
@@ -123,8 +123,8 @@ func (r *rowEvent) take() error {
 		if len(s.Withheld) > 0 {
 			change = f.shards.withhold(s, w.plan, change, at)
 		}
-		if contestable && change.Before != nil && (change.After == nil || w.plan.KeyOf(change.Before) != w.plan.KeyOf(change.After)) {
-			f.saver.givenUp.add(s, changes[r.row], event.Txn)
+		if contestable && w.plan.Vacates(change) {
+			f.saver.givenUp.add(s, changes[r.row], event.Txn, time.Time{})
 			f.shards.urgent = true
 		}
 		if !s.has(at) && (change.Before != nil || change.After != nil) {
@@ -133,6 +133,38 @@ func (r *rowEvent) take() error {
 		}
 	}
 	return nil
+}
+
+// passOver leaves updates and deletes to the shard's copy, which cannot tell the rows that they take away
+// from a retired shard's. After a collision they are put on record, so that a move of rows needs no --delete-extra.
+func (r *rowEvent) passOver() error {
+	f, s := r.f, r.s
+	if s.Copy.Contested && s.Table != nil {
+		err := f.contain(r.forsake)
+		if err == nil || isWait(err) {
+			return err
+		}
+	}
+	s.Copy.Gap = true
+	f.shards.touch(s)
+	return nil
+}
+
+func (r *rowEvent) forsake() error {
+	f, s, event := r.f, r.s, &r.o.Event
+	w, err := r.writer()
+	if err != nil || w.ignores[event.Rows.Kind] {
+		return err
+	}
+	changes, err := f.Decode(event.Rows, s.Table)
+	for _, change := range changes[min(int(r.row), len(changes)):] {
+		if skip, err := w.filter.Skips(change, event.Time); err != nil {
+			return err
+		} else if !skip && w.plan.Vacates(w.constants.Add(change)) {
+			f.saver.givenUp.add(s, change, event.Txn, s.Copy.Since)
+		}
+	}
+	return err
 }
 
 // repair runs the ALTERs that an operator has put before or in place of the event.

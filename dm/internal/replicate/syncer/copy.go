@@ -1,8 +1,11 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"errors"
+
+	"go.uber.org/zap"
 
 	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/internal/db/fence"
@@ -106,14 +109,19 @@ func (c *copyRunner) ask(ctx context.Context, sources []string, request store.Re
 	return batch.Commit(ctx, c.env.Store)
 }
 
-// restitute has the shards resynced whose rows went with those that another has given up.
-func (c *copyRunner) restitute(ctx context.Context, tables []flow.GivenUp) error {
+// restitute sees to rows that shards have given up, before a checkpoint passes them.
+func (c *copyRunner) restitute(ctx context.Context, tables []flow.GivenUp) (err error) {
 	for _, t := range tables {
-		sources, err := c.copier.Robbed(ctx, t.Target, copier.Shard{Name: t.Shard, Table: t.Table, Columns: t.Columns}, t.Rows)
-		if err == nil {
-			err = c.ask(ctx, sources, store.Resync{Target: t.Target, Lacking: true, Contested: true})
+		var sources []string
+		from := copier.Shard{Name: t.Shard, Table: t.Table, Columns: t.Columns, Copy: checkpoint.Copy{Since: t.PassedBy}}
+		request := store.Resync{Target: t.Target, Lacking: true, Contested: true, Gap: !t.PassedBy.IsZero()}
+		if !request.Gap {
+			sources, err = c.copier.Robbed(ctx, t.Target, from, t.Rows)
+		} else if failure := c.copier.Forsake(ctx, t.Target, from, t.Rows); failure != nil {
+			c.log.Warn("cannot put deleted rows on record", zap.Stringer("shard", t.Shard), zap.Error(failure))
+			sources = []string{c.env.Source.SourceID}
 		}
-		if err != nil {
+		if err := cmp.Or(err, c.ask(ctx, sources, request)); err != nil {
 			return err
 		}
 	}

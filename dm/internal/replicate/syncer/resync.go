@@ -92,7 +92,7 @@ func (r *run) takeRequest(kv *mvccpb.KeyValue) error {
 		}
 		c.order = flow.Resync{
 			Target: request.Target, DeleteExtra: request.DeleteExtra, KeepRetired: request.KeepRetired,
-			Lacking: request.Lacking, Contested: request.Contested, OldestFile: oldest,
+			Lacking: request.Lacking, Contested: request.Contested, Gap: request.Gap, OldestFile: oldest,
 		}
 	}
 	select {

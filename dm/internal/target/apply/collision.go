@@ -45,6 +45,11 @@ func (p *Plan) KeyOf(r row.Row) string {
 	return fmt.Sprintf("%.16x", sum.Sum(nil))
 }
 
+// Vacates reports whether a change leaves a key free that its row had.
+func (p *Plan) Vacates(change row.Change) bool {
+	return change.Before != nil && (change.After == nil || !same(p.keyed(), change.Before, change.After))
+}
+
 // StillCollides tries a change on the target, and rolls it back.
 func StillCollides(ctx context.Context, db *dbconn.TargetDB, zone *time.Location, change Change) (bool, error) {
 	it := &item{Change: &change}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/db/fence"
@@ -20,38 +21,46 @@ type Retirement struct {
 	Position string      `json:"position"`
 }
 
-// Retired is the record of the rows that dropped or truncated shards have left in one target. It knows a
-// row by the hexadecimal name that package compare gives its key.
-type Retired struct {
-	MetaSchema, Task string
-	Target           schema.Name
+// Record lists rows of one target that no live shard has. It knows a row by the hexadecimal name that
+// package compare gives its key.
+type Record struct {
+	tables  Tables
+	subject string
 }
 
-// RetiredSuffix ends the name of the record's table.
+// Retired returns the record of the rows that dropped or truncated shards have left in a target.
+func (t Tables) Retired(target schema.Name) Record { return Record{t, target.String()} }
+
+// Forsaken returns the record of the rows that a shard has given up in changes which its copy has passed over.
+func (t Tables) Forsaken(shard schema.Name, copySince time.Time) Record {
+	return Record{t, fmt.Sprintf("%q %s %d", t.Source, shard, copySince.UnixNano())}
+}
+
+// RetiredSuffix ends the name of the records' table.
 const RetiredSuffix = "_retired_rows"
 
 const namesAtOnce = 2000
 
-func (r Retired) table() string {
-	return schema.Name{Schema: r.MetaSchema, Table: r.Task + RetiredSuffix}.String()
+func (r Record) table() string {
+	return schema.Name{Schema: r.tables.MetaSchema, Table: r.tables.Task + RetiredSuffix}.String()
 }
 
-func (r Retired) target() string {
-	return fmt.Sprintf("X'%.8x'", sha256.Sum256([]byte(r.Target.String())))
+func (r Record) key() string {
+	return fmt.Sprintf("X'%.8x'", sha256.Sum256([]byte(r.subject)))
 }
 
 // Add records how many rows there are of each name.
-func (r Retired) Add(ctx context.Context, db *dbconn.TargetDB, rows map[string]int) error {
+func (r Record) Add(ctx context.Context, db *dbconn.TargetDB, rows map[string]int) error {
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(rows)), namesAtOnce) {
-		target, values := r.target(), make([]string, len(names))
+		key, values := r.key(), make([]string, len(names))
 		for i, name := range names {
-			values[i] = fmt.Sprintf("(%s, X'%s', %d)", target, name, rows[name])
+			values[i] = fmt.Sprintf("(%s, X'%s', %d)", key, name, rows[name])
 		}
-		insert := "REPLACE INTO " + r.table() + " (target, name, copies) VALUES " + strings.Join(values, ",")
+		insert := "REPLACE INTO " + r.table() + " (subject, name, copies) VALUES " + strings.Join(values, ",")
 		err := fence.Exec(ctx, db.DB, insert)
 		if fence.NoTable(err) {
 			err = fence.Exec(ctx, db.DB, "CREATE TABLE IF NOT EXISTS "+r.table()+
-				" (target BINARY(8) NOT NULL, name BINARY(16) NOT NULL, copies BIGINT NOT NULL, PRIMARY KEY (target, name))", insert)
+				" (subject BINARY(8) NOT NULL, name BINARY(16) NOT NULL, copies BIGINT NOT NULL, PRIMARY KEY (subject, name))", insert)
 		}
 		if err != nil {
 			return fmt.Errorf("writing %s: %w", r.table(), err)
@@ -61,10 +70,10 @@ func (r Retired) Add(ctx context.Context, db *dbconn.TargetDB, rows map[string]i
 }
 
 // Among returns those of some names for which at least so many rows are on record.
-func (r Retired) Among(ctx context.Context, db *dbconn.TargetDB, rows map[string]int) (map[string]bool, error) {
+func (r Record) Among(ctx context.Context, db *dbconn.TargetDB, rows map[string]int) (map[string]bool, error) {
 	found := map[string]bool{}
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(rows)), namesAtOnce) {
-		query := fmt.Sprintf("SELECT LOWER(HEX(name)), copies FROM %s WHERE target = %s AND name IN (X'%s')", r.table(), r.target(), strings.Join(names, "',X'"))
+		query := fmt.Sprintf("SELECT LOWER(HEX(name)), copies FROM %s WHERE subject = %s AND name IN (X'%s')", r.table(), r.key(), strings.Join(names, "',X'"))
 		err := dbconn.Each(ctx, db, query, func(result *sql.Rows) error {
 			var name string
 			var copies int

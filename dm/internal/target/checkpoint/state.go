@@ -32,7 +32,7 @@ type Source struct {
 	// Copied is set if the task began with a copy that noted Strays from the start.
 	Copied bool   `json:"copied,omitempty"`
 	Strays Strays `json:"strays,omitempty"`
-	// Retiring holds, by target, where a shard last left rows there that Retired does not list yet.
+	// Retiring holds, by target, where a shard last left rows there that are not on record yet.
 	Retiring []Retirement `json:"retiring,omitempty"`
 	// EventSize is the server's setting for where it cuts a statement's rows into events.
 	EventSize string `json:"event-size,omitempty"`
