@@ -81,6 +81,7 @@ simulate:
 
 # Measures the previous release too, and stock DM if STOCK_DM_MASTER, STOCK_DM_WORKER and STOCK_DMCTL are set.
 bench: build mysqld previous
+	@scripts/setup.sh sysbench
 	old="$(CURDIR)/bin/previous"; PREVIOUS_DM_MASTER="$${PREVIOUS_DM_MASTER:-$$old/dm-master}" \
 		PREVIOUS_DM_WORKER="$${PREVIOUS_DM_WORKER:-$$old/dm-worker}" PREVIOUS_DMCTL="$${PREVIOUS_DMCTL:-$$old/dmctl}" go run ./bench $(BENCHFLAGS)
 

@@ -2,8 +2,8 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,12 +18,12 @@ const tagPrefix = "row-tag-"
 // tag is a value by which a row can be found in the SQL that is sent to the target.
 func tag(id int) string { return fmt.Sprint(tagPrefix, id, ".") }
 
-func insertTagged(table *harness.Table, first, count int) {
+func insertTagged(table *harness.Table, first, count int, columns ...string) {
 	var rows strings.Builder
 	for id := first; id < first+count; id++ {
 		fmt.Fprintf(&rows, ", (%d, '%s')", id, tag(id))
 	}
-	table.DB.Exec("INSERT INTO " + table.String() + " VALUES" + rows.String()[1:])
+	table.DB.Exec("INSERT INTO " + table.String() + strings.Join(columns, "") + " VALUES" + rows.String()[1:])
 }
 
 // tally counts how often each tag passes a proxy.
@@ -101,12 +101,12 @@ func release(upstream *harness.DB) (string, func(*trial)) {
 		t.await(has(otherCopy, p.last), count(otherCopy, "TRUE", p.last-steps*heldPerRun))
 		t.awaitHeld(shards[0])
 
-		longestPause := t.keepProbing(p, otherCopy)
+		waits := t.keepProbing(p, otherCopy)
 		t.begin()
 		t.skip()
 		t.finish(has(merged, lastHeld), count(merged, "TRUE", steps*heldPerRun))
 		time.Sleep(time.Second) // The shard may still be rejoining the others.
-		t.duration("longest pause of the other table", longestPause())
+		t.duration("longest pause of the other table", slices.Max(waits()))
 
 		t.must(merged.Equals(shards...))
 		t.must(otherCopy.Equals(other))
@@ -121,24 +121,26 @@ func release(upstream *harness.DB) (string, func(*trial)) {
 	}
 }
 
-// keepProbing sends rows until the function that it returns is called, which gives the longest wait.
-func (t *trial) keepProbing(p *probe, to *harness.Table) func() time.Duration {
-	probing, stop := context.WithCancel(t.Context())
-	t.Cleanup(stop)
-	var longest time.Duration
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		for err == nil && probing.Err() == nil {
-			var waited time.Duration
-			waited, err = p.next(t.Context(), to)
-			longest = max(longest, waited)
+// heldDDL is released by the other shard's rename, which is the one way that stock has too.
+func heldDDL(upstream *harness.DB) (string, func(*trial)) {
+	statements, rowsEach := scaled(100), 1000
+	return fmt.Sprintf("%d `ADD COLUMN` and %d rows behind a held rename; from the other shard's rename", statements, statements*rowsEach), func(t *trial) {
+		upstream.Exec("DROP DATABASE IF EXISTS app")
+		shards, merged := createShards(upstream, 2, narrow), t.merged().Create(narrow)
+		t.follow(upstream.Position())
+		touch(shards)
+		t.await(count(merged, "TRUE", len(shards)))
+		shards[0].Alter(renameColumn)
+		for i := range statements {
+			shards[0].Alter(fmt.Sprintf("ADD COLUMN c%d INT", i))
+			insertTagged(shards[0], 1+i*rowsEach, rowsEach, "(id, w)")
 		}
-		done <- err
-	}()
-	return func() time.Duration {
-		stop()
-		t.must(<-done)
-		return longest
+		t.AwaitHeld(taskName, harness.ShardName(sourceID, shards[0]))
+		t.settle()
+		t.begin()
+		shards[1].Alter(renameColumn)
+		if _, finished := t.finish(has(merged, statements*rowsEach), count(merged, "TRUE", statements*rowsEach+len(shards))); finished {
+			t.must(merged.Equals(shards...))
+		}
 	}
 }

@@ -63,9 +63,8 @@ func latency(upstream *harness.DB) (string, func(*trial)) {
 			t.must(err)
 		}
 		t.record(t.read())
-		slices.Sort(waits)
-		t.duration("p50", waits[(rows*50+99)/100-1])
-		t.duration("p99", waits[(rows*99+99)/100-1])
+		t.duration("p50", percentile(waits, 50))
+		t.duration("p99", percentile(waits, 99))
 		t.must(merged.Equals(shards...))
 	}
 }
@@ -104,4 +103,30 @@ func (t *trial) waitingDmctl() (usage proc.Usage) {
 		t.must(err)
 	}
 	return usage
+}
+
+// keepProbing sends rows until the function that it returns is called, which gives their waits.
+func (t *trial) keepProbing(p *probe, to *harness.Table) func() []time.Duration {
+	probing, stop := context.WithCancel(t.Context())
+	t.Cleanup(stop)
+	var waits []time.Duration
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil && probing.Err() == nil {
+			var waited time.Duration
+			waited, err = p.next(t.Context(), to)
+			waits = append(waits, waited)
+		}
+		done <- err
+	}()
+	return func() []time.Duration {
+		stop()
+		t.must(<-done)
+		return waits
+	}
+}
+
+func percentile(waits []time.Duration, percent int) time.Duration {
+	return slices.Sorted(slices.Values(waits))[(len(waits)*percent+99)/100-1]
 }

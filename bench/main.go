@@ -17,6 +17,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -27,8 +28,10 @@ import (
 
 var (
 	runs     = flag.Int("runs", 3, "runs of each workload on each side, of which the medians are reported")
-	longRuns = flag.Int("long-runs", 1, "the same for the workloads of a million rows")
+	longRuns = flag.Int("long-runs", 1, "the same for the longest workloads")
 	scale    = flag.Float64("scale", 1, "multiplies the size of every workload")
+	only     = flag.String("sides", "", "the sides to run, with semicolons between; all by default")
+	profiles = flag.String("profiles", "", "a directory for a CPU profile of our worker over the first two seconds of each run")
 	limit    = flag.Duration("limit", 90*time.Second, "stock's time for a run, after which it counts as unfinished and is not repeated")
 )
 
@@ -66,16 +69,32 @@ var workloads = []workload{
 	{name: "rename-column", sides: []string{ours, previous, stock}, prepare: rollout(renameColumn, 256)},
 	{name: "rename-column-10x", sides: []string{ours}, base: "rename-column", prepare: rollout(renameColumn, 2560)},
 	{name: "master-killed", sides: []string{ours, previous, stock}, prepare: masterKilled},
-	{name: "backlog", sides: []string{ours, previous, stock, tuned}, prepare: backlog(100_000, false)},
-	{name: "backlog-10x", sides: []string{ours}, long: true, base: "backlog", prepare: backlog(1_000_000, false)},
-	{name: "one-transaction", sides: []string{ours}, long: true, base: "backlog", prepare: backlog(1_000_000, true)},
-	{name: "bulk-insert", sides: []string{plain}, prepare: bulkInsert},
+	{name: "add-column-live", sides: []string{ours}, long: true, prepare: liveRollout},
+	{name: "backlog", sides: []string{ours, previous, stock, tuned}, prepare: backlog(100_000, variant{})},
+	{name: "backlog-10x", sides: []string{ours}, long: true, base: "backlog", prepare: backlog(1_000_000, variant{})},
+	{name: "one-transaction", sides: []string{ours}, long: true, base: "backlog", prepare: backlog(1_000_000, variant{oneTransaction: true})},
+	{name: "backlog-10ms", sides: []string{ours, tuned}, base: "backlog", prepare: backlog(100_000, variant{roundTrip: 10 * time.Millisecond})},
+	{name: "backlog-50ms", sides: []string{ours}, base: "backlog", prepare: backlog(100_000, variant{roundTrip: 50 * time.Millisecond})},
+	{name: "backlog-relay", sides: []string{ours}, base: "backlog", prepare: backlog(100_000, variant{relay: true})},
+	{name: "acknowledged", sides: []string{ours, previous}, prepare: acknowledged},
+	{name: "many-tables", sides: []string{ours, previous, tuned}, prepare: manyTables(200)},
+	{name: "many-tables-10x", sides: []string{ours, tuned}, long: true, base: "many-tables", prepare: manyTables(2000)},
+	{name: "hot-row", sides: []string{ours, tuned}, prepare: hotRow},
+	{name: "shifted-key", sides: []string{ours, tuned}, prepare: shiftedKey},
+	{name: "keyless-update", sides: []string{ours}, prepare: updateAll(5_000, unkeyed)},
+	{name: "keyless-update-10x", sides: []string{ours}, base: "keyless-update", prepare: updateAll(50_000, unkeyed)},
+	{name: "keyed-update", sides: []string{ours}, prepare: updateAll(50_000, narrow)},
+	{name: "oltp", sides: []string{ours, tuned}, long: true, prepare: oltp},
+	{name: "bulk-insert", sides: []string{plain}, prepare: bulkInsert(100_000, wide)},
+	{name: "held-ddl", sides: []string{ours, previous, tuned}, long: true, prepare: heldDDL},
 	{name: "release", sides: []string{ours}, long: true, prepare: release},
 	{name: "latency", sides: []string{ours, previous, stock}, prepare: latency},
 	{name: "unlock", sides: []string{ours}, prepare: unlockIdle},
 	{name: "idle", sides: []string{ours, previous, stock}, prepare: idle},
-	{name: "full-copy", sides: []string{ours, previous, stock}, prepare: fullCopy(100_000)},
-	{name: "full-copy-10x", sides: []string{ours}, long: true, base: "full-copy", prepare: fullCopy(1_000_000)},
+	{name: "full-copy", sides: []string{ours, previous, stock}, prepare: fullCopy(100_000, wide)},
+	{name: "full-copy-10x", sides: []string{ours}, long: true, base: "full-copy", prepare: fullCopy(1_000_000, wide)},
+	{name: "indexed-copy", sides: []string{ours, stock}, long: true, prepare: fullCopy(400_000, indexed)},
+	{name: "indexed-insert", sides: []string{plain}, long: true, prepare: bulkInsert(400_000, indexed)},
 	{name: "resync", sides: []string{ours}, long: true, prepare: resync},
 }
 
@@ -161,7 +180,7 @@ func (r *report) measure(t harness.T, w workload, sides map[string]side) (failur
 
 	var lines []*line
 	for _, name := range w.sides {
-		if _, available := sides[name]; available {
+		if _, available := sides[name]; available && (*only == "" || slices.Contains(strings.Split(*only, ";"), name)) {
 			lines = append(lines, &line{workload: w, title: title, side: name})
 		}
 	}
@@ -175,7 +194,7 @@ func (r *report) measure(t harness.T, w workload, sides map[string]side) (failur
 			if l.failed || l.unfinished || t.Context().Err() != nil {
 				continue
 			}
-			tr := &trial{side: sides[l.side], upstream: upstream}
+			tr := &trial{workload: w.name, side: sides[l.side], upstream: upstream}
 			err := harness.Run(func(t harness.T) {
 				tr.T, tr.target = t, harness.TiDB(t)
 				tr.target.Spoil() // Its store never shrinks, and would slow the next run.

@@ -1,11 +1,13 @@
 package main
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
+	"strconv"
 	"strings"
-	"sync"
+	"time"
 
 	"github.com/shardmerge/dm/tests/harness"
 )
@@ -39,18 +41,35 @@ func digestOf(shards []*harness.Table, t *trial) condition {
 	return condition{digest + t.merged().String(), rows[0]}
 }
 
-func backlog(size int, oneTransaction bool) func(*harness.DB) (string, func(*trial)) {
+// variant is what sets one backlog apart from the plain one.
+type variant struct {
+	oneTransaction, relay bool
+	roundTrip             time.Duration
+}
+
+func (v variant) String() string {
+	switch {
+	case v.oneTransaction:
+		return "as one transaction"
+	case v.relay:
+		return "through a relay log"
+	case v.roundTrip > 0:
+		return fmt.Sprintf("with a round trip of %s to the target", v.roundTrip)
+	}
+	return "transactions of 7 inserts, 2 updates and 1 delete"
+}
+
+func backlog(size int, v variant) func(*harness.DB) (string, func(*trial)) {
 	return func(upstream *harness.DB) (string, func(*trial)) {
 		shards := createShards(upstream, wideShards, wide)
 		from := upstream.Position()
 		groups := scaled(size / 10)
-		last := writeBacklog(shards, groups, oneTransaction)
-		shape := "transactions of 7 inserts, 2 updates and 1 delete"
-		if oneTransaction {
-			shape = "as one transaction"
-		}
-		return fmt.Sprintf("%d changes on %d shards of 12 columns, %s", groups*10, wideShards, shape), func(t *trial) {
+		last := writeBacklog(shards, groups, v.oneTransaction)
+		return fmt.Sprintf("%d changes on %d shards of 12 columns, %s", groups*10, wideShards, v), func(t *trial) {
 			merged, complete := t.merged().Create(wide), digestOf(shards, t)
+			if t.relay = v.relay; v.roundTrip > 0 {
+				t.target.Proxy().SetDelay(v.roundTrip)
+			}
 			t.replay(from)
 			if took, finished := t.finish(has(merged, last), complete); finished {
 				t.throughput(groups*10, took)
@@ -58,6 +77,45 @@ func backlog(size int, oneTransaction bool) func(*harness.DB) (string, func(*tri
 			}
 		}
 	}
+}
+
+// acknowledged stands for a target of many nodes. No row reaches one, so the worker's own count has to do for the check.
+func acknowledged(upstream *harness.DB) (string, func(*trial)) {
+	shards := createShards(upstream, wideShards, wide)
+	from, changes := upstream.Position(), 10*scaled(100_000)
+	writeBacklog(shards, changes/10, false)
+	return fmt.Sprintf("the backlog, with %d changes, into a proxy that acknowledges every write", changes), func(t *trial) {
+		t.merged().Create(wide)
+		t.target.Proxy().Acknowledge(func(packet []byte) bool {
+			return bytes.Contains(packet[:min(len(packet), 256)], []byte("SET marks = IF("))
+		})
+		t.replay(from)
+		for t.applied() < changes {
+			if time.Sleep(50 * time.Millisecond); time.Since(t.began.at) > ourLimit {
+				t.Fatalf("only %d changes were applied", t.applied())
+			}
+		}
+		end := t.read()
+		t.throughput(changes, t.record(end))
+		t.figures = append(t.figures, figure{"per core", float64(changes) / (end.worker.CPU - t.began.worker.CPU).Seconds(), rowsPerSecond})
+		if t.applied() != changes {
+			t.Fatalf("%d changes were applied instead of %d", t.applied(), changes)
+		}
+	}
+}
+
+var appliedMetric = regexp.MustCompile(`(?m)^dm_worker_rows_applied_total\S* (\S+)$`)
+
+func (t *trial) applied() int {
+	page, err := t.workerPage("/metrics")
+	t.must(err)
+	match := appliedMetric.FindSubmatch(page)
+	if match == nil {
+		t.Fatalf("the worker exports no count of rows")
+	}
+	rows, err := strconv.ParseFloat(string(match[1]), 64)
+	t.must(err)
+	return int(rows)
 }
 
 // writeBacklog writes groups of ten changes, and returns the last id. It updates and deletes rows of any
@@ -108,36 +166,5 @@ func fill(tables []*harness.Table, rows int) {
 	for first := 1; first <= rows; first += rowsPerInsert {
 		table := tables[first/rowsPerInsert%len(tables)]
 		table.DB.Exec("INSERT INTO " + table.String() + " VALUES " + wideRows(first, min(rowsPerInsert, rows-first+1)))
-	}
-}
-
-// bulkInsert shows what the target can take, with no DM at all.
-func bulkInsert(upstream *harness.DB) (string, func(*trial)) {
-	const writers = 4
-	rows, reference := scaled(100_000), createShards(upstream, 1, wide)
-	fill(reference, rows)
-	return fmt.Sprintf("%d rows of 12 columns straight into TiDB, %d to a statement, on %d connections", rows, rowsPerInsert, writers), func(t *trial) {
-		merged := t.merged().Create(wide)
-		statements := make(chan string, rows/rowsPerInsert+1)
-		for first := 1; first <= rows; first += rowsPerInsert {
-			statements <- "INSERT INTO " + merged.String() + " VALUES " + wideRows(first, min(rowsPerInsert, rows-first+1))
-		}
-		close(statements)
-		t.begin()
-		var group sync.WaitGroup
-		failures := make([]error, writers)
-		for i := range writers {
-			group.Go(func() {
-				for statement := range statements {
-					if _, failures[i] = t.target.SQL.ExecContext(t.Context(), statement); failures[i] != nil {
-						return
-					}
-				}
-			})
-		}
-		group.Wait()
-		t.must(errors.Join(failures...))
-		t.throughput(rows, t.record(t.read()))
-		t.must(merged.Equals(reference...))
 	}
 }

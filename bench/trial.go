@@ -2,8 +2,13 @@ package main
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -25,7 +30,10 @@ const (
 type trial struct {
 	harness.T
 	*harness.Cluster
-	side             side
+	workload string
+	side     side
+	// relay gives the source a relay log.
+	relay            bool
 	upstream, target *harness.DB
 
 	began      reading
@@ -68,11 +76,18 @@ func (t *trial) connect(access harness.Access) *harness.Task {
 	upstream := *t.upstream
 	upstream.Access = access
 	source := &harness.Source{ID: sourceID, DB: &upstream, Settings: map[string]any{"server-id": replicaID}}
+	if t.relay {
+		source.Settings["enable-relay"] = true
+	}
 	t.AddSource(source)
+	return t.task(source)
+}
+
+func (t *trial) task(sources ...*harness.Source) *harness.Task {
 	syncer := map[string]any{"checkpoint-flush-interval": 30}
 	maps.Copy(syncer, t.side.syncer)
 	return &harness.Task{
-		Name: taskName, ShardMode: "optimistic", Sources: []*harness.Source{source}, Target: t.target, Databases: []string{"app"},
+		Name: taskName, ShardMode: "optimistic", Sources: sources, Target: t.target, Databases: []string{"app"},
 		Routes:   []harness.Route{{Database: "app", Table: "shard_*", TargetDatabase: "app", TargetTable: "merged"}},
 		Syncer:   syncer,
 		Settings: map[string]any{"ignore-checking-items": []string{"all"}},
@@ -125,7 +140,26 @@ func (t *trial) settle() {
 	})
 }
 
-func (t *trial) begin() { t.began = t.read() }
+func (t *trial) begin() {
+	if t.began = t.read(); *profiles == "" || t.side.name != ours {
+		return
+	}
+	done := make(chan error, 1)
+	go func() {
+		profile, err := t.workerPage("/debug/pprof/profile?seconds=2")
+		done <- errors.Join(err, os.WriteFile(filepath.Join(*profiles, t.workload+".prof"), profile, 0o600))
+	}()
+	t.Cleanup(func() { t.must(<-done) })
+}
+
+func (t *trial) workerPage(path string) ([]byte, error) {
+	response, err := http.Get("http://" + t.Workers[0].Addr + path)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	return io.ReadAll(response.Body)
+}
 
 // condition is a query on the target, and the row that it must give.
 type condition struct {

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Finds a program that the tests need, installs it if there is none, and prints its path.
-# Usage: setup.sh mysqld|other-mysqlds|pt-online-schema-change|chromium|prometheus|promtool|golangci-lint
+# Usage: setup.sh mysqld|other-mysqlds|pt-online-schema-change|chromium|prometheus|promtool|sysbench|golangci-lint
 # other-mysqlds installs every release that internal/testdb names, and prints all but 8.0.33 as a value for $OTHER_MYSQLDS.
 set -eu
 
@@ -119,6 +119,11 @@ prometheus | promtool)
 	refresh_lists && unpack prometheus prometheus $(apt-cache search --names-only '^promtool$' | cut -d' ' -f1) || true
 	first "$tools/prometheus/usr/bin/$1" || fail "no $1. Run apt-get update and try again, or put Prometheus's programs on PATH."
 	;;
+sysbench)
+	first sysbench && exit
+	from_debian sysbench || true
+	first sysbench || fail "no sysbench. Install it (sudo apt-get install sysbench, brew install sysbench)."
+	;;
 golangci-lint)
 	first "${GOLANGCI_LINT:-$tools/lint/bin/golangci-lint}" && exit
 	[ -z "${GOLANGCI_LINT:-}" ] || fail "\$GOLANGCI_LINT names $GOLANGCI_LINT, which is not a program"
@@ -131,6 +136,6 @@ golangci-lint)
 	first "$tools/lint/bin/golangci-lint" || fail "no golangci-lint. Install version 2, or set GOLANGCI_LINT to its path."
 	;;
 *)
-	fail "usage: $0 mysqld|other-mysqlds|pt-online-schema-change|chromium|prometheus|promtool|golangci-lint"
+	fail "usage: $0 mysqld|other-mysqlds|pt-online-schema-change|chromium|prometheus|promtool|sysbench|golangci-lint"
 	;;
 esac

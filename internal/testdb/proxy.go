@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/shardmerge/dm/internal/proc"
 )
@@ -29,6 +30,8 @@ type Proxy struct {
 	silent bool
 	// refusal, if set, answers the packets that it matches.
 	refusal *refusal
+	// delay is added to each request's round trip.
+	delay atomic.Int64
 }
 
 // link is one client's connection and its counterpart to the server.
@@ -134,12 +137,25 @@ type refusal struct {
 // Refuse answers the queries that match with a server's error, until the function that it returns
 // is called. The server never sees them.
 func (p *Proxy) Refuse(code uint16, message string, match func(payload []byte) bool) (end func()) {
+	return p.answer(errorPacket(code, message), match)
+}
+
+// Acknowledge is Refuse with a success for an answer.
+func (p *Proxy) Acknowledge(match func(payload []byte) bool) (end func()) {
+	const autocommit = 2
+	return p.answer([]byte{7, 0, 0, 1, 0, 0, 0, autocommit, 0, 0, 0}, match)
+}
+
+// SetDelay makes each request's round trip so much longer, as a distant server's is.
+func (p *Proxy) SetDelay(delay time.Duration) { p.delay.Store(int64(delay)) }
+
+func (p *Proxy) answer(reply []byte, match func(payload []byte) bool) (end func()) {
 	set := func(r *refusal) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.refusal = r
 	}
-	set(&refusal{match, errorPacket(code, message)})
+	set(&refusal{match, reply})
 	return func() { set(nil) }
 }
 
@@ -207,6 +223,7 @@ func (p *Proxy) relayRequests(l *link) {
 		if l.silent.Load() {
 			continue
 		}
+		time.Sleep(time.Duration(p.delay.Load()))
 		if reply := p.refused(packet); reply != nil {
 			if _, err := l.client.Write(reply); err != nil {
 				return
