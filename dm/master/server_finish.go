@@ -14,7 +14,7 @@ func (s *server) FinishTask(request *pb.FinishTaskRequest, stream pb.Master_Fini
 		func(ctx context.Context) error {
 			finished, err := actions(ctx).FinishTask(ctx, control.FinishRequest{
 				Task: request.Task, Timeout: time.Duration(request.TimeoutMilliseconds) * time.Millisecond,
-				AcceptDefinitions: request.AcceptDefinitions, RemoveMeta: request.RemoveMeta, DryRun: request.DryRun,
+				AcceptDefinitions: request.AcceptDefinitions, AcceptExtra: request.AcceptExtra, RemoveMeta: request.RemoveMeta, DryRun: request.DryRun,
 			}, func(progress string) error {
 				return stream.Send(&pb.FinishTaskResponse{Result: true, Progress: progress})
 			})

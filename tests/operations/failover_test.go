@@ -22,8 +22,9 @@ type replicated struct {
 	address *testdb.Proxy
 }
 
-func newReplicated(t *testing.T, replicaArgs ...string) *replicated {
-	primary, replica := harness.MySQL(t, testdb.Options{GTID: true}), harness.MySQL(t, testdb.Options{GTID: true, Args: replicaArgs})
+func newReplicated(t *testing.T, release testdb.Release, replicaArgs ...string) *replicated {
+	primary := harness.MySQL(t, testdb.Options{GTID: true, Release: release})
+	replica := harness.MySQL(t, testdb.Options{GTID: true, Release: release, Args: append(replicaArgs, "--log-slave-updates")})
 	replica.Exec("FLUSH BINARY LOGS")
 	replica.Follow(primary)
 	r := &replicated{replica: replica, address: primary.Proxy()}
@@ -42,9 +43,15 @@ func (r *replicated) failOver() {
 }
 
 func TestP4_PrimaryAndWorkerDieTogether(t *testing.T) {
-	for name, args := range map[string][]string{"alike": nil, "events of another size": {"--binlog-row-event-max-size=1024"}} {
+	for name, c := range map[string]struct {
+		release testdb.Release
+		args    []string
+	}{
+		"MySQL": {testdb.MySQL8033, nil}, "MariaDB": {testdb.MariaDB, nil},
+		"events of another size": {testdb.MySQL8033, []string{"--binlog-row-event-max-size=1024"}},
+	} {
 		t.Run(name, func(t *testing.T) {
-			r := newReplicated(t, args...)
+			r := newReplicated(t, c.release, c.args...)
 			target := r.down.Proxy()
 			r.task.Syncer["worker-count"], r.task.Syncer["batch"] = 4, 10
 			r.start()
@@ -59,7 +66,7 @@ func TestP4_PrimaryAndWorkerDieTogether(t *testing.T) {
 			r.failOver()
 			r.churn()
 			r.exact()
-			require.Equal(t, args != nil, slices.Contains(r.history(r.log.String()), "a table is resynced"))
+			require.Equal(t, c.args != nil, slices.Contains(r.history(r.log.String()), "a table is resynced"))
 			r.Workers[0].Restart()
 			r.churn()
 			r.exact()
@@ -68,7 +75,31 @@ func TestP4_PrimaryAndWorkerDieTogether(t *testing.T) {
 }
 
 func TestP5_ThePromotedReplicaLacksATransaction(t *testing.T) {
-	r := newReplicated(t)
+	for _, release := range []testdb.Release{testdb.MySQL8033, testdb.MariaDB} {
+		t.Run(string(release), func(t *testing.T) { promoteStaleReplica(t, newReplicated(t, release)) })
+	}
+}
+
+func TestP5_ALostTransactionIsReplayedByHand(t *testing.T) {
+	r := newReplicated(t, testdb.MySQL8033)
+	r.start()
+	r.replica.Detach(r.up)
+	before := r.up.Position().GTID
+	const lost = "INSERT INTO other.log VALUES (-1, 'lost')"
+	r.up.Exec(lost)
+	id := r.up.Value("SELECT GTID_SUBTRACT(@@gtid_executed, ?)", before)
+	r.wait("t")
+	r.Ctl("resume-task", "t") // This saves a checkpoint.
+	r.failOver()
+	r.Ctl("resync", "t", "--wait")
+	r.exact()
+	r.Ctl("pause-task", "t")
+	r.up.InSession("SET gtid_next = '"+id+"'", lost)
+	r.Ctl("resume-task", "t")
+	r.exact()
+}
+
+func promoteStaleReplica(t *testing.T, r *replicated) {
 	retired := r.up.Table("db3", "tb").Create(keyed)
 	kept := retired.Insert(1)
 	r.start(retired)
@@ -77,6 +108,8 @@ func TestP5_ThePromotedReplicaLacksATransaction(t *testing.T) {
 	r.replica.Detach(r.up)
 	r.churn()
 	r.wait("t")
+	// MariaDB gives this the number of a lost transaction.
+	r.replica.Table("other", "log").Insert(1)
 	r.failOver()
 
 	var commands []string

@@ -132,10 +132,29 @@ func TestP3_TwoRowsWithOneKey(t *testing.T) {
 	s.wait("t")
 	require.Contains(t, s.Ctl("query-status", "t").Stdout, "skipped at a collision")
 	s.Workers[0].Restart()
+	for _, shard := range []*harness.Table{s.db1, s.db2} {
+		shard.Alter("ADD n INT FIRST, ADD UNIQUE (n)")
+	}
 	s.up.Exec("UPDATE db2.tb SET v = 'changed' WHERE id = -2", "DELETE FROM db2.tb WHERE id = -2")
 	s.settled()
 
 	// The key is the shard's own again once the other has let go of it.
-	s.up.Exec("DELETE FROM db1.tb WHERE id = -2", "INSERT INTO db2.tb VALUES (-2, 'own')", "UPDATE db2.tb SET v = 'own still' WHERE id = -2")
+	s.up.Exec("DELETE FROM db1.tb WHERE id = -2", "INSERT INTO db2.tb (id, v) VALUES (-2, 'own')", "UPDATE db2.tb SET v = 'own still' WHERE id = -2")
 	s.settled()
+
+	// A skipped update leaves the row in the target as it was, for the shard's delete to find.
+	s.up.Exec("UPDATE db1.tb SET n = 1 WHERE id = -1", "UPDATE db2.tb SET n = 1 WHERE id = -2")
+	blocked()
+	s.Ctl("binlog", "skip", "t")
+	s.up.Exec("DELETE FROM db2.tb WHERE id = -2")
+	s.settled()
+
+	// A retired shard's row outlasts another row's collision with it.
+	s.up.Exec("DROP TABLE db1.tb")
+	s.wait("t")
+	s.up.Exec("INSERT INTO db2.tb (id, v) VALUES (-1, 'second')")
+	blocked()
+	s.up.Exec("UPDATE db2.tb SET id = -21 WHERE id = -1")
+	s.wait("t")
+	require.Equal(t, []string{"second", "first"}, s.down.Column("SELECT v FROM merged.tb WHERE id IN (-21, -1) ORDER BY id"))
 }

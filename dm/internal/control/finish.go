@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +22,9 @@ type FinishRequest struct {
 	// Timeout bounds the wait for the task to catch up.
 	Timeout time.Duration
 	// AcceptDefinitions lets it finish although the target's definitions fall short of the shards'.
-	AcceptDefinitions  bool
+	AcceptDefinitions bool
+	// AcceptExtra lets it finish although the target has rows that no shard has.
+	AcceptExtra        bool
 	RemoveMeta, DryRun bool
 }
 
@@ -74,6 +77,7 @@ func (s *Service) inspect(ctx context.Context, request FinishRequest, options ve
 		return finished, err
 	}
 	var verdict *pb.VerifyTaskResponse
+	options.AllExtra = true
 	if err := verify.Run(ctx, options, func(report *pb.VerifyTaskResponse) error {
 		verdict = report
 		return progress(report.Progress)
@@ -91,7 +95,11 @@ func (s *Service) inspect(ctx context.Context, request FinishRequest, options ve
 	case !maps.Equal(before, after):
 		return finished, dmerr.NotCaughtUp.New("the sources were written to during the comparison; nothing was changed").
 			Fix("Stop all that writes to the task's tables, then repeat the command.")
-	case !verdict.Result:
+	case !verdict.Result && onlyExtra(verdict.Tables) && !request.AcceptExtra:
+		return finished, dmerr.CheckFailed.New("the target has rows that no shard has, as listed; nothing was changed").
+			Fix("If they belong there, as rows older than the task may, add --accept-extra. If not, `dmctl resync %s --delete-extra --keep-retired` deletes them.",
+				optimism.ShellWord(request.Task))
+	case !verdict.Result && !onlyExtra(verdict.Tables):
 		return finished, dmerr.CheckFailed.New("%s Nothing was changed.", verdict.Msg).
 			Fix("Mend the rows with `dmctl resync %s --wait`, then repeat the command.", optimism.ShellWord(request.Task))
 	case len(finished.Definitions) > 0 && !request.AcceptDefinitions:
@@ -99,6 +107,11 @@ func (s *Service) inspect(ctx context.Context, request FinishRequest, options ve
 			Fix("Alter the target and repeat the command or, if it is meant to be so, add --accept-definitions.")
 	}
 	return finished, nil
+}
+
+// onlyExtra reports whether the target has every row of every shard.
+func onlyExtra(verdicts []*pb.TableVerdict) bool {
+	return !slices.ContainsFunc(verdicts, func(v *pb.TableVerdict) bool { return !v.Equal && (v.Extra == 0 || v.Missing+v.Changed > 0) })
 }
 
 // level waits for a task to catch up, and returns how many changes each source has had applied.

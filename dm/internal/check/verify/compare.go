@@ -67,7 +67,7 @@ func (c *comparison) suspect(ctx context.Context, suspects compare.Groups) error
 		if err := c.settle(ctx); err != nil {
 			return err
 		}
-		if len(c.found.keys) >= c.differences {
+		if c.found.missing+c.found.changed >= c.differences || !c.AllExtra && len(c.found.keys) >= c.differences {
 			return errGivenUp
 		}
 	}

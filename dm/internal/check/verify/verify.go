@@ -34,6 +34,8 @@ type Options struct {
 	Only []string
 	// Target, unless zero, limits it to one table.
 	Target schema.Name
+	// AllExtra keeps rows that only the target has from counting towards giving a table up.
+	AllExtra bool
 	// ColumnMaps holds, by source and shard, the columns that do not go by name: lower-case shard
 	// column to target column, or to "" if its values are discarded.
 	ColumnMaps map[string]map[schema.Name]map[string]string

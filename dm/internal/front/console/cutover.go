@@ -15,7 +15,8 @@ func cutOver(r request) (outcome, error) {
 		return outcome{}, dmerr.BadRequest.New("%q is not a time to wait", r.Get("timeout")).Fix("Write it as 30s or 10m.")
 	}
 	finished, err := r.actions.FinishTask(r.ctx, control.FinishRequest{
-		Task: r.Get("task"), Timeout: timeout, AcceptDefinitions: r.Has("accept-definitions"), RemoveMeta: r.Has("remove-meta"),
+		Task: r.Get("task"), Timeout: timeout, RemoveMeta: r.Has("remove-meta"),
+		AcceptDefinitions: r.Has("accept-definitions"), AcceptExtra: r.Has("accept-extra"),
 	}, r.progress)
 	result := summary(err == nil, finished.Message).on(finished.Sources)
 	if len(finished.Tables) > 0 {

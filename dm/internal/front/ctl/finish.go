@@ -44,6 +44,7 @@ func (a *app) finishTask() *cobra.Command {
 	flags.DurationVar(&timeout, "timeout", time.Minute, "how long to wait for the task to catch up")
 	flags.BoolVar(&request.RemoveMeta, "remove-meta", false, removeMetaHelp)
 	flags.BoolVar(&request.AcceptDefinitions, "accept-definitions", false, "finish although the target's definitions fall short of the shards'")
+	flags.BoolVar(&request.AcceptExtra, "accept-extra", false, "finish although the target has rows that no shard has")
 	flags.BoolVar(&request.DryRun, "dry-run", false, "check everything, and change nothing")
 	return cmd
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/source/snapshot"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/apply"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 )
 
@@ -124,8 +125,13 @@ func (j remover) spareRetired(ctx context.Context, groups compare.Groups) (int64
 	return int64(rows), err
 }
 
-// Forsake puts on record the target's rows under the keys of some that a shard has given up, for its copy to delete.
-func (c *Copier) Forsake(ctx context.Context, target schema.Name, from Shard, rows []row.Row) error {
+// Forsake puts on record those of a shard's former rows that the target has, for its copy to delete unless a
+// shard still has their keys. Another row under such a key is not the shard's to take away.
+func (c *Copier) Forsake(ctx context.Context, target schema.Name, from Shard, plan *apply.Plan, rows []row.Row) error {
+	rows, err := apply.Unaltered(ctx, c.Target, plan, rows)
+	if err != nil || len(rows) == 0 {
+		return err
+	}
 	j, err := c.reading(ctx, Order{Target: target, Shards: []Shard{from}})
 	defer j.Close()
 	if err != nil || j.comparison == nil {

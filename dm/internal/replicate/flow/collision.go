@@ -53,7 +53,7 @@ func (t *shardSet) withhold(s *shard, plan *apply.Plan, change row.Change, at bi
 	switch {
 	case i < 0:
 		return change
-	case change.After != nil && plan.KeyOf(change.After) == key:
+	case !plan.Vacates(change):
 		return row.Change{}
 	}
 	s.Withheld[i].Until = at
@@ -67,6 +67,7 @@ type GivenUp struct {
 	Shard, Target schema.Name
 	Table         *schema.Table
 	Columns       map[string]string
+	Plan          *apply.Plan
 	Rows          []row.Row
 	// PassedBy is the Since of the shard's Copy if that has passed the changes over, and so has to delete the rows.
 	PassedBy time.Time
@@ -84,9 +85,11 @@ func (g *givenUp) add(s *shard, change row.Change, txn binlog.Location, passedBy
 	if g.rows == 0 || txn.Point().Before(g.from.Point()) {
 		g.from = txn
 	}
-	i := slices.IndexFunc(g.tables, func(t GivenUp) bool { return t.Shard == s.name && t.Table == s.Table && t.PassedBy.Equal(passedBy) })
+	i := slices.IndexFunc(g.tables, func(t GivenUp) bool {
+		return t.Shard == s.name && t.Plan == s.writer.plan && t.PassedBy.Equal(passedBy)
+	})
 	if i < 0 {
-		i, g.tables = len(g.tables), append(g.tables, GivenUp{Shard: s.name, Target: s.target, Table: s.Table, Columns: s.Columns, PassedBy: passedBy})
+		i, g.tables = len(g.tables), append(g.tables, GivenUp{Shard: s.name, Target: s.target, Table: s.Table, Columns: s.Columns, Plan: s.writer.plan, PassedBy: passedBy})
 	}
 	g.tables[i].Rows, g.rows, g.bytes = append(g.tables[i].Rows, change.Before), g.rows+1, g.bytes+change.Size()
 }

@@ -225,7 +225,7 @@ func (c *copies) finish(table *tableCopy, s *shard) {
 	case s.Diverged != nil && !s.Diverged.Resynced:
 	case work.Gap && work.Extra > work.Retired:
 		s.Diverged = &checkpoint.Divergence{
-			Reason:   "after changes were missed, " + s.target.String() + " has rows that no shard has; they may be deleted rows, or those of a dropped shard",
+			Reason:   "after changes were missed, " + s.target.String() + " has rows that no shard has; they may be deleted rows, or those of a shard that has left the task",
 			Position: position(c.f.shards.head.cursor.From.File, c.f.shards.head.cursor.From.Offset), Since: now, Resynced: true, Extra: true,
 		}
 	default:

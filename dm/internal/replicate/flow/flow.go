@@ -36,6 +36,8 @@ type Settings struct {
 	// TargetFolds is set if the target takes names that differ in case for the same.
 	TargetFolds bool
 
+	// RoundTrip is how long the target takes over a request that needs no work.
+	RoundTrip time.Duration
 	// Decode reads a row event by a table's definition.
 	Decode func(*binlog.Rows, *schema.Table) ([]row.Change, error)
 }
@@ -185,6 +187,7 @@ func (f *Flow) Progress() Progress {
 	if i := slices.IndexFunc(progress.Retiring, func(r checkpoint.Retirement) bool { return slices.Contains(f.saver.retirable, r) }); i >= 0 {
 		progress.Due = progress.Retiring[i]
 	}
+	progress.Contests = f.Subtask.SafeMode || f.saver.contested
 	if g := &f.saver.givenUp; g.rows > 0 && g.from.Point().Before(progress.Applied.Point()) {
 		progress.Applied = g.from
 	}

@@ -30,6 +30,8 @@ type Progress struct {
 	// Retiring lists the targets whose rows of retired shards are not on record yet. The driver is to see to Due, if it is set.
 	Retiring []checkpoint.Retirement
 	Due      checkpoint.Retirement
+	// Contests is set if the driver may have asked for resyncs of rows that were given up.
+	Contests bool
 	Troubles
 	Copies Copies
 }

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"time"
+
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
@@ -50,12 +52,20 @@ func (o *origin) place(change apply.Change) place {
 }
 
 func (r *rounds) add(change apply.Change, from *origin) {
+	if r.pending.changes == nil {
+		// A round is mostly as large as the one being written.
+		room := len(r.writing.changes) * 9 / 8
+		r.pending.changes, r.pending.origins = make([]apply.Change, 0, room), make([]*origin, 0, room)
+	}
 	r.pending.changes, r.pending.origins = append(r.pending.changes, change), append(r.pending.origins, from)
 	from.shard.unapplied++
 }
 
 func (r *rounds) full() bool {
-	return len(r.pending.changes) >= roundChanges || r.pending.bytes >= roundBytes
+	// The target stands idle for a round trip between two rounds, so a distant one gets larger rounds.
+	const perScale, largestScale = 15 * time.Millisecond, 4
+	scale := min(1+int(r.shards.settings.RoundTrip/perScale), largestScale)
+	return len(r.pending.changes) >= scale*roundChanges || r.pending.bytes >= scale*roundBytes
 }
 
 func (r *rounds) drained() bool { return len(r.pending.changes)+len(r.writing.changes) == 0 }
@@ -134,6 +144,10 @@ func (r *rounds) setBack(failure apply.Failure, from *origin, change apply.Chang
 	}
 	state := r.shards.block(s, stop{place: at}, failure.Err)
 	if s.Stopped.OneRow = true; apply.Collides(failure.Err) && change.After != nil {
-		state.collision, s.Stopped.Collides = &Collision{Change: change, Table: s.Table}, change.Plan.KeyOf(change.After)
+		state.collision = &Collision{Change: change, Table: s.Table}
+		// A row that keeps its own key is in the target, only in an older form.
+		if key := change.Plan.KeyOf(change.After); change.Before == nil || key != change.Plan.KeyOf(change.Before) {
+			s.Stopped.Collides = key
+		}
 	}
 }

@@ -58,6 +58,11 @@ func (f *Flow) onRows(o *occasion) error {
 	return f.guard(s, r.stop, r.take)
 }
 
+// repeats reports whether any shard's change at a point is written as if the target might have it already.
+func (f *Flow) repeats(at binlog.Point) bool {
+	return f.Subtask.SafeMode || at.Before(f.saver.source.SafeUntil)
+}
+
 // rowEvent is a shard's way through a row event.
 type rowEvent struct {
 	f *Flow
@@ -100,7 +105,7 @@ func (r *rowEvent) take() error {
 	if err != nil {
 		return err
 	}
-	safe := f.Subtask.SafeMode || event.Point.Before(f.saver.source.SafeUntil)
+	safe := f.repeats(event.Point)
 	if s.Copy != nil && s.Copy.Repeats(event.Point) {
 		if safe = true; !s.Copy.Done && !s.Copy.Replayed {
 			s.Copy.Replayed = true
@@ -108,7 +113,7 @@ func (r *rowEvent) take() error {
 		}
 	}
 	from := &origin{shard: s, actual: w.actual, txn: event.Txn, start: event.Start, time: event.Time}
-	contestable := f.Subtask.SafeMode && f.Rules.Merges(s.name)
+	contestable := f.repeats(event.Point) && f.Rules.Merges(s.name)
 	for at := event.Point; int(r.row) < len(changes); r.row++ {
 		at.Row = r.row
 		skip, err := w.filter.Skips(changes[r.row], event.Time)
@@ -124,7 +129,7 @@ func (r *rowEvent) take() error {
 			change = f.shards.withhold(s, w.plan, change, at)
 		}
 		if contestable && w.plan.Vacates(change) {
-			f.saver.givenUp.add(s, changes[r.row], event.Txn, time.Time{})
+			f.saver.givenUp.add(s, change, event.Txn, time.Time{})
 			f.shards.urgent = true
 		}
 		if !s.has(at) && (change.Before != nil || change.After != nil) {
@@ -160,8 +165,9 @@ func (r *rowEvent) forsake() error {
 	for _, change := range changes[min(int(r.row), len(changes)):] {
 		if skip, err := w.filter.Skips(change, event.Time); err != nil {
 			return err
-		} else if !skip && w.plan.Vacates(w.constants.Add(change)) {
-			f.saver.givenUp.add(s, change, event.Txn, s.Copy.Since)
+		} else if !skip {
+			// Only its first form may be the target's, so an update that keeps the key counts too.
+			f.saver.givenUp.add(s, w.constants.Add(change), event.Txn, s.Copy.Since)
 		}
 	}
 	return err

@@ -45,6 +45,8 @@ type saver struct {
 	// spent lists journal entries that the next checkpoint is past.
 	spent   []string
 	givenUp givenUp
+	// contested is set once a checkpoint has had any.
+	contested bool
 	// retirable is the Retiring that is stored. One that a crash would repeat might then meet other extra rows.
 	retirable []checkpoint.Retirement
 	pace
@@ -154,6 +156,7 @@ func (v *saver) start(r *request) {
 	maps.DeleteFunc(t.dirty, func(s *shard, _ struct{}) bool {
 		return !slices.ContainsFunc(s.Withheld, func(w checkpoint.Withheld) bool { return w.Until != binlog.Point{} })
 	})
+	v.contested = v.contested || v.givenUp.rows > 0
 	v.out.emit(Save{Changes: changes, GivenUp: v.givenUp.tables})
 }
 

@@ -117,7 +117,7 @@ func (c *copyRunner) restitute(ctx context.Context, tables []flow.GivenUp) (err 
 		request := store.Resync{Target: t.Target, Lacking: true, Contested: true, Gap: !t.PassedBy.IsZero()}
 		if !request.Gap {
 			sources, err = c.copier.Robbed(ctx, t.Target, from, t.Rows)
-		} else if failure := c.copier.Forsake(ctx, t.Target, from, t.Rows); failure != nil {
+		} else if failure := c.copier.Forsake(ctx, t.Target, from, t.Plan, t.Rows); failure != nil {
 			c.log.Warn("cannot put deleted rows on record", zap.Stringer("shard", t.Shard), zap.Error(failure))
 			sources = []string{c.env.Source.SourceID}
 		}

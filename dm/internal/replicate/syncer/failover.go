@@ -17,8 +17,9 @@ import (
 // failover carries a state over to another server that now has the source's address.
 type failover struct {
 	state *checkpoint.State
-	// executed is what the new server has, and forgone what an earlier one was found to lack too.
-	executed, forgone *gtid.Set
+	// executed is what the new server has.
+	executed *gtid.Set
+	mariaDB  bool
 	// cursors holds the new place of each cursor's set of transactions, and starts that of single ones.
 	cursors map[*checkpoint.Cursor]binlog.Location
 	starts  map[gtid.ID]binlog.Point
@@ -31,7 +32,7 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State, se
 		return dmerr.Binlog.New("%s is now another server than the one whose binlog positions the checkpoint holds", r.Upstream.Config.Addr()).
 			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or run `dmctl resync`, which goes on from the present.")
 	}
-	f := &failover{state: state, cursors: map[*checkpoint.Cursor]binlog.Location{}, alike: state.Source.EventSize == eventSize}
+	f := &failover{state: state, cursors: map[*checkpoint.Cursor]binlog.Location{}, alike: state.Source.EventSize == eventSize, mariaDB: r.settings.MariaDB}
 	if err := f.survey(ctx, r.Upstream, server); err != nil {
 		return fmt.Errorf("following the source to its new server: %w", err)
 	}
@@ -39,15 +40,10 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State, se
 	if err != nil {
 		return err
 	}
-	applied.Add(state.Source.Head.Within)
-	f.forgone.Merge(f.executed)
-	behind, head := !f.forgone.Covers(applied), f.cursors[&state.Source.Head]
+	behind, head := !f.executed.Covers(applied) || f.lacks(state.Source.Head.Within), f.cursors[&state.Source.Head]
 	for name, shard := range state.Shards {
 		cursor := cmp.Or(shard.Cursor, &state.Source.Head)
-		lost := behind || slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool {
-			id := state.GTIDs[row.Start()]
-			return id.Origin != "" && !f.forgone.Has(id)
-		})
+		lost := behind || slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool { return f.lacks(state.GTIDs[row.Start()]) })
 		exact := true
 		if _, moves := f.cursors[cursor]; moves {
 			_, exact = f.carry(cursor)
@@ -64,16 +60,15 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State, se
 			// The target may have the last trace of those transactions, so no resync starts by itself.
 			note.Message, note.Detail = "a table may differ from its target", "the source's new server lacks transactions of the former one that were applied"
 			shard.Diverged = &checkpoint.Divergence{Reason: note.Detail, Position: note.At, Since: time.Now().UTC(), Resynced: true, Extra: true}
+			if shard.Copy != nil && !shard.Copy.Blank {
+				// Its end would end the divergence, so it has to look at all rows again.
+				shard.Copy.Gap = true
+				shard.Copy.Restart()
+			}
 		} else {
 			note.Message, note.Detail = "a table is resynced", "which of its rows were applied cannot be told on the source's new server"
 		}
 		r.history.note(note)
-	}
-	for _, id := range state.GTIDs {
-		applied.Add(id)
-	}
-	if !f.executed.Covers(applied) {
-		state.Source.Forgone = applied.String()
 	}
 	for cursor := range f.cursors {
 		*cursor, _ = f.carry(cursor)
@@ -91,9 +86,6 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source, server st
 	if f.executed, err = gtid.Parse(head.GTID()); err != nil {
 		return err
 	}
-	if f.forgone, err = gtid.Parse(f.state.Source.Forgone); err != nil {
-		return err
-	}
 	cursors, wanted := []*checkpoint.Cursor{&f.state.Source.Head}, map[gtid.ID]bool{}
 	for _, shard := range f.state.Shards {
 		if shard.Cursor != nil {
@@ -108,7 +100,12 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source, server st
 	first := head
 	first.Era = f.state.Source.Head.From.Era + 1
 	for _, cursor := range cursors {
-		at, err := upstream.Locate(ctx, cursor.From.GTID())
+		before, err := gtid.Parse(cursor.From.GTID())
+		if err != nil {
+			return err
+		}
+		// A lost transaction that someone replays on the new server must not be passed over.
+		at, err := upstream.Locate(ctx, before.Within(f.executed).String())
 		if cursor != &f.state.Source.Head && binlogLost(err) && upstream.HasFormer(ctx, server, cursor.From) {
 			// The new server has purged what the shard needs, so it keeps its place in the relay log.
 			continue
@@ -129,7 +126,11 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source, server st
 }
 
 // lacks reports whether the new server is without a transaction, which will then not be read again.
-func (f *failover) lacks(id gtid.ID) bool { return id.Origin != "" && !f.executed.Has(id) }
+// MariaDB's may have given its number to another.
+func (f *failover) lacks(id gtid.ID) bool {
+	_, found := f.starts[id]
+	return id.Origin != "" && (!f.executed.Has(id) || f.mariaDB && !found)
+}
 
 // carry returns a cursor on the new server, and whether it is known to stand at the same row.
 func (f *failover) carry(cursor *checkpoint.Cursor) (checkpoint.Cursor, bool) {

@@ -38,10 +38,10 @@ func (s *Syncer) requests(ctx context.Context) ([]*mvccpb.KeyValue, error) {
 	return found[0], nil
 }
 
-// withQueue returns the progress, and the resyncs that safe mode has asked for and the run has yet to take.
+// withQueue returns the progress, and the resyncs that given-up rows have asked for and the run has yet to take.
 func (s *Syncer) withQueue(ctx context.Context) (*progress, []*pb.TableCopy) {
 	before := s.shown.Load()
-	if !s.env.Subtask.SafeMode {
+	if !before.Contests {
 		return before, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, upstreamPatience)

@@ -146,6 +146,7 @@ func (s *Syncer) describeDiverged(table flow.Diverged) *pb.DivergedTable {
 	resync := s.resyncCommand(table.Target)
 	if table.Extra {
 		resync += " --delete-extra --keep-retired"
+		table.Reason += "; the resync deletes the rows that no shard has and that are not on record as retired, and with --dry-run lists them"
 	}
 	return &pb.DivergedTable{
 		Source: s.tables.Source, Database: table.Name.Schema, Table: table.Name.Table, Target: table.Target.String(),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
+	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/replicate/copier"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -38,6 +39,9 @@ func (r *run) open(lost *gap) (err error) {
 	if err := r.Target.QueryRowContext(r.ctx, folding+" > 0").Scan(&r.settings.TargetFolds); err != nil {
 		return fmt.Errorf("asking the target how it treats letter case: %w", err)
 	}
+	if r.settings.RoundTrip, err = roundTrip(r.ctx, r.Target); err != nil {
+		return err
+	}
 	r.ddl, r.looks = newDDLRunner(r.background, r.Target, j), newLooker(r.Links, s.tables, &r.settings)
 	r.locks = &locks{background: r.background, store: s.env.Store, task: s.tables.Task, source: s.tables.Source}
 	r.copies = &copyRunner{background: r.background, copier: NewCopier(s.env, r.Links), env: s.env, waiting: map[schema.Name]chan copier.Order{}}
@@ -46,6 +50,19 @@ func (r *run) open(lost *gap) (err error) {
 		r.flow = flow.New(r.settings, start, time.Now())
 	}
 	return err
+}
+
+// roundTrip takes the shorter of two tries, since a busy target is not a distant one.
+func roundTrip(ctx context.Context, target *dbconn.TargetDB) (time.Duration, error) {
+	var tries [2]time.Duration
+	for i := range tries {
+		began := time.Now()
+		if err := target.PingContext(ctx); err != nil {
+			return 0, fmt.Errorf("timing the target: %w", err)
+		}
+		tries[i] = time.Since(began)
+	}
+	return min(tries[0], tries[1]), nil
 }
 
 // claim makes this process the source's one writer, and returns the stored state with the marks of

@@ -1,10 +1,12 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -36,10 +38,18 @@ func (p *Plan) keyed() []*column {
 	return slices.Compact(columns)
 }
 
-// KeyOf names the values by which a row can collide. The name is a stored format.
+// ownKey leaves out what only the target keeps unique, which changes without the shard's knowing.
+func (p *Plan) ownKey() []*column {
+	if own := identities(p.table.Source, p.bySource); len(own) > 0 {
+		return own[0]
+	}
+	return p.shardKey()
+}
+
+// KeyOf names a row by the key that tells it from the shard's others. The name is a stored format.
 func (p *Plan) KeyOf(r row.Row) string {
 	sum := sha256.New()
-	for _, c := range p.keyed() {
+	for _, c := range p.ownKey() {
 		_, _ = fmt.Fprintf(sum, "%t %q,", r[c.position].Kind == row.Null, r[c.position].Text)
 	}
 	return fmt.Sprintf("%.16x", sum.Sum(nil))
@@ -65,6 +75,35 @@ func StillCollides(ctx context.Context, db *dbconn.TargetDB, zone *time.Location
 		return true, nil
 	}
 	return false, err
+}
+
+// Unaltered returns those of some rows of a shard that the target has with all the same values.
+func Unaltered(ctx context.Context, db *dbconn.TargetDB, p *Plan, rows []row.Row) (found []row.Row, err error) {
+	const rowsAtOnce = 100
+	for some := range slices.Chunk(rows, rowsAtOnce) {
+		t := text{tidb: db.TiDB}
+		t.add("SELECT 0 FROM DUAL WHERE FALSE")
+		for i, r := range some {
+			fitted, err := p.fitRow(r, false)
+			if err != nil {
+				continue // The target cannot have it.
+			}
+			t.add(" UNION ALL SELECT ", strconv.Itoa(i), " FROM ", p.table.Target.String(), " WHERE ")
+			t.match(p, fitted)
+			for _, c := range p.written {
+				t.add(" AND ")
+				t.identical(c, fitted)
+			}
+		}
+		numbers, err := dbconn.Column[int](ctx, db, t.done())
+		if err = cmp.Or(t.err, err); err != nil {
+			return nil, err
+		}
+		for _, i := range numbers {
+			found = append(found, some[i])
+		}
+	}
+	return found, nil
 }
 
 // StillUpstream reports whether the shard, defined as table, has the row that a change leaves, with the same keys.

@@ -77,6 +77,10 @@ func (t *text) each(columns []*column, separator string, write func(*column)) {
 }
 
 func (t *text) tuple(columns []*column, r row.Row) {
+	// append grows a long slice by a quarter, and so would copy a statement five times over.
+	if usual := 32 * len(columns); cap(t.sql)-len(t.sql) < usual {
+		t.sql = slices.Grow(t.sql, len(t.sql)+usual)
+	}
 	t.add("(")
 	t.each(columns, ",", func(c *column) { t.value(c, r) })
 	t.add(")")

@@ -36,8 +36,6 @@ type Source struct {
 	Retiring []Retirement `json:"retiring,omitempty"`
 	// EventSize is the server's setting for where it cuts a statement's rows into events.
 	EventSize string `json:"event-size,omitempty"`
-	// Forgone is a GTID set that a promoted server has been found not to cover.
-	Forgone string `json:"forgone,omitempty"`
 	// Repairs holds the operator's changes to binlog statements, by position.
 	Repairs map[string]Repair `json:"repairs,omitempty"`
 }

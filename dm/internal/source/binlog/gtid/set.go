@@ -112,13 +112,6 @@ func (s *Set) add(origin string, next span) {
 	s.spans[origin] = merged
 }
 
-// Add adds a transaction, unless the set has it.
-func (s *Set) Add(id ID) {
-	if id.Origin != "" && !s.Has(id) {
-		s.add(id.Origin, span{id.Number, id.Number})
-	}
-}
-
 // Merge adds the transactions of other. In a MariaDB domain that both name, other's is the last.
 func (s *Set) Merge(other *Set) {
 	for origin, spans := range other.spans {
@@ -129,6 +122,22 @@ func (s *Set) Merge(other *Set) {
 	for _, id := range other.latest {
 		s.add(id.Origin, span{id.Number, id.Number})
 	}
+}
+
+// Within returns those of the set's transactions that other holds too. MariaDB's positions stay as they are.
+func (s *Set) Within(other *Set) *Set {
+	both := &Set{}
+	both.Merge(&Set{latest: s.latest})
+	for origin, spans := range s.spans {
+		for _, ours := range spans {
+			for _, theirs := range other.spans[origin] {
+				if common := (span{max(ours.first, theirs.first), min(ours.last, theirs.last)}); common.first <= common.last {
+					both.add(origin, common)
+				}
+			}
+		}
+	}
+	return both
 }
 
 // Has reports whether the set holds a transaction.
