@@ -124,17 +124,26 @@ func release(upstream *harness.DB) (string, func(*trial)) {
 // heldDDL is released by the other shard's rename, which is the one way that stock has too.
 func heldDDL(upstream *harness.DB) (string, func(*trial)) {
 	statements, rowsEach := scaled(100), 1000
+	work := func(table *harness.Table) {
+		table.Alter(renameColumn)
+		for i := range statements {
+			table.Alter(fmt.Sprintf("ADD COLUMN c%d INT", i))
+			insertTagged(table, 1+i*rowsEach, rowsEach, "(id, w)")
+		}
+	}
 	return fmt.Sprintf("%d `ADD COLUMN` and %d rows behind a held rename; from the other shard's rename", statements, statements*rowsEach), func(t *trial) {
 		upstream.Exec("DROP DATABASE IF EXISTS app")
 		shards, merged := createShards(upstream, 2, narrow), t.merged().Create(narrow)
+		if t.side.name == plain {
+			t.begin()
+			work(merged)
+			t.record(t.read())
+			return
+		}
 		t.follow(upstream.Position())
 		touch(shards)
 		t.await(count(merged, "TRUE", len(shards)))
-		shards[0].Alter(renameColumn)
-		for i := range statements {
-			shards[0].Alter(fmt.Sprintf("ADD COLUMN c%d INT", i))
-			insertTagged(shards[0], 1+i*rowsEach, rowsEach, "(id, w)")
-		}
+		work(shards[0])
 		t.AwaitHeld(taskName, harness.ShardName(sourceID, shards[0]))
 		t.settle()
 		t.begin()

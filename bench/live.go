@@ -45,19 +45,21 @@ func oltp(upstream *harness.DB) (string, func(*trial)) {
 		}
 		t.await(count(merged, "TRUE", oltpShards*oltpRows))
 		t.settle()
-		sustained := 0
-		for rate := 100; ; rate += rate / 2 {
+		sustained := 0.0
+		for rate := 150; ; rate += rate / 2 {
+			t.begin()
 			stop := t.keepProbing(p, other)
 			reached := t.sysbench(rate)
 			lag := percentile(stop(), 99)
-			t.duration(fmt.Sprintf("p99 at %d/s", rate), lag)
+			if t.duration(fmt.Sprintf("p99 at %d/s", rate), lag); lag < time.Second {
+				sustained = max(sustained, reached)
+			}
 			if lag >= time.Second || reached < 0.9*float64(rate) {
-				t.figures = append(t.figures, figure{"the upstream's rate at the last step", reached, rowCount})
 				break
 			}
-			sustained = rate
 		}
-		t.figures = append(t.figures, figure{"highest rate sustained", float64(sustained), rowCount})
+		t.record(t.read()) // of the last step
+		t.figures = append(t.figures, figure{"transactions/s sustained", sustained, rowCount})
 		t.AwaitEqual(merged, shards...)
 	}
 }
@@ -69,7 +71,7 @@ func (t *trial) sysbench(rate int) float64 {
 	server := t.upstream.Server
 	output, err := exec.CommandContext(t.Context(), "sysbench", "oltp_write_only", "--mysql-host="+server.Host, fmt.Sprint("--mysql-port=", server.Port),
 		"--mysql-user=root", "--mysql-db=app", fmt.Sprint("--tables=", oltpShards), fmt.Sprint("--table-size=", oltpRows), "--rand-type=uniform",
-		"--threads=4", fmt.Sprint("--rate=", rate), fmt.Sprint("--time=", oltpStep.Seconds()), "run").CombinedOutput()
+		"--threads=16", fmt.Sprint("--rate=", rate), fmt.Sprint("--time=", oltpStep.Seconds()), "run").CombinedOutput()
 	match := sysbenchRate.FindSubmatch(output)
 	if match == nil {
 		t.Fatalf("sysbench: %v\n%s", err, output)

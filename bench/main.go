@@ -86,7 +86,7 @@ var workloads = []workload{
 	{name: "keyed-update", sides: []string{ours}, prepare: updateAll(50_000, narrow)},
 	{name: "oltp", sides: []string{ours, tuned}, long: true, prepare: oltp},
 	{name: "bulk-insert", sides: []string{plain}, prepare: bulkInsert(100_000, wide)},
-	{name: "held-ddl", sides: []string{ours, previous, tuned}, long: true, prepare: heldDDL},
+	{name: "held-ddl", sides: []string{ours, previous, tuned, plain}, long: true, prepare: heldDDL},
 	{name: "release", sides: []string{ours}, long: true, prepare: release},
 	{name: "latency", sides: []string{ours, previous, stock}, prepare: latency},
 	{name: "unlock", sides: []string{ours}, prepare: unlockIdle},

@@ -90,9 +90,11 @@ func acknowledged(upstream *harness.DB) (string, func(*trial)) {
 			return bytes.Contains(packet[:min(len(packet), 256)], []byte("SET marks = IF("))
 		})
 		t.replay(from)
-		for t.applied() < changes {
-			if time.Sleep(50 * time.Millisecond); time.Since(t.began.at) > ourLimit {
-				t.Fatalf("only %d changes were applied", t.applied())
+		for applied := 0; applied < changes; applied = t.applied() {
+			// A look costs the worker time, so the next comes when about half of the rest should be done.
+			took := time.Since(t.began.at)
+			if time.Sleep(min(10*time.Millisecond+took*time.Duration(changes-applied)/time.Duration(2*applied+1), 100*time.Millisecond+took)); took > ourLimit {
+				t.Fatalf("only %d changes were applied", applied)
 			}
 		}
 		end := t.read()

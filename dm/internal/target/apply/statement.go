@@ -54,6 +54,11 @@ func (t *text) add(pieces ...string) {
 func (t *text) value(c *column, r row.Row) {
 	const large = 1 << 20
 	v := r[c.position]
+	if v.Kind == row.Number {
+		// Appending in place spares the commonest kind of value the collector's write barrier.
+		t.sql = append(t.sql, v.Text...)
+		return
+	}
 	if len(v.Text) > large {
 		// Room for the escapes and the rest of the row too, so that it is not copied again.
 		t.sql = slices.Grow(t.sql, len(v.Text)+len(v.Text)/16)
@@ -81,9 +86,14 @@ func (t *text) tuple(columns []*column, r row.Row) {
 	if usual := 32 * len(columns); cap(t.sql)-len(t.sql) < usual {
 		t.sql = slices.Grow(t.sql, len(t.sql)+usual)
 	}
-	t.add("(")
-	t.each(columns, ",", func(c *column) { t.value(c, r) })
-	t.add(")")
+	t.sql = append(t.sql, '(')
+	for i, c := range columns {
+		if i > 0 {
+			t.sql = append(t.sql, ',')
+		}
+		t.value(c, r)
+	}
+	t.sql = append(t.sql, ')')
 }
 
 // done returns the SQL without copying it, as it may hold a huge value. The text must not be used again.

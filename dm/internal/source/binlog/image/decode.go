@@ -22,12 +22,14 @@ type Body struct {
 const maxValuesAhead = 1 << 13
 
 // decoder reads the rows of one event. Strings are slices of the event, and all other text goes to
-// one arena, so the number of allocations does not depend on the number of values.
+// a few arenas, so the number of allocations does not depend on the number of values.
 type decoder struct {
 	wire.Cursor
-	layout  *Layout
-	plan    *plan
-	arena   strings.Builder
+	layout *Layout
+	plan   *plan
+	arena  strings.Builder
+	// kept counts the bytes of all arenas so far.
+	kept    int
 	scratch [96]byte
 	values  []row.Value
 	err     error
@@ -52,7 +54,7 @@ func (l *Layout) Decode(t *schema.Table, body Body) ([]row.Change, error) {
 	}
 
 	d := &decoder{Cursor: wire.Cursor{Rest: body.Rows}, layout: l, plan: p}
-	d.arena.Grow(min(8*len(body.Rows), 12*(before+after)))
+	d.arena.Grow(min(8*len(body.Rows), 8*(before+after)))
 	perChange := (min(before, 1) + min(after, 1)) * len(t.Columns)
 	var changes []row.Change
 	for d.Rest != "" && d.err == nil && !d.Short {
@@ -61,7 +63,7 @@ func (l *Layout) Decode(t *schema.Table, body Body) ([]row.Change, error) {
 			expected := 1
 			if n := len(changes); n > 0 {
 				expected += min(len(d.Rest)*n/(len(body.Rows)-len(d.Rest)), maxValuesAhead/max(perChange, 1))
-				d.arena.Grow(min(d.arena.Len()/n*expected, 8*len(d.Rest)))
+				d.renew(min(d.kept/n*expected*9/8, 8*len(d.Rest)))
 			}
 			d.values = make([]row.Value, expected*perChange)
 			changes = slices.Grow(changes, expected)
@@ -127,8 +129,17 @@ func (d *decoder) image(present string, count int) row.Row {
 
 func bit(bitmap string, i int) bool { return bitmap[i/8]>>(i%8)&1 != 0 }
 
+// renew starts another arena. The values keep the last one alive, so growing it would only copy them.
+func (d *decoder) renew(size int) {
+	d.arena.Reset()
+	d.arena.Grow(size)
+}
+
 // keep moves text from the scratch buffer to the arena.
 func (d *decoder) keep(kind row.Kind, text []byte) row.Value {
+	if d.kept += len(text); d.arena.Cap()-d.arena.Len() < len(text) {
+		d.renew(max(len(text), d.kept/2))
+	}
 	start := d.arena.Len()
 	d.arena.Write(text)
 	return row.Value{Kind: kind, Text: d.arena.String()[start:]}

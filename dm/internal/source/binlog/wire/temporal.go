@@ -9,20 +9,15 @@ const MicroBits = 24
 
 // AppendDate appends a date. Any part of it may be zero.
 func AppendDate(dst []byte, year, month, day uint64) []byte {
-	dst = append(appendDigits(dst, year, 4), '-')
-	dst = append(appendDigits(dst, month, 2), '-')
-	return appendDigits(dst, day, 2)
+	return append(dst, tens(year/100), units(year/100), tens(year), units(year), '-', tens(month), units(month), '-', tens(day), units(day))
 }
 
 // AppendClock appends a time of day, or a duration, with scale digits of its microseconds.
 func AppendClock(dst []byte, hour, minute, second, micros uint64, scale int) []byte {
-	width := 2
 	if hour > 99 {
-		width = 3
+		dst = append(dst, units(hour/100))
 	}
-	dst = append(appendDigits(dst, hour, width), ':')
-	dst = append(appendDigits(dst, minute, 2), ':')
-	dst = appendDigits(dst, second, 2)
+	dst = append(dst, tens(hour), units(hour), ':', tens(minute), units(minute), ':', tens(second), units(second))
 	if scale == 0 {
 		return dst
 	}
@@ -50,3 +45,6 @@ func AppendPackedTime(dst []byte, packed int64, scale int) []byte {
 	clock, micros := uint64(packed)>>MicroBits, uint64(packed)&(1<<MicroBits-1)
 	return AppendClock(dst, clock>>12, clock>>6&63, clock&63, micros, scale)
 }
+
+func tens(v uint64) byte  { return '0' + byte(v/10%10) }
+func units(v uint64) byte { return '0' + byte(v%10) }
