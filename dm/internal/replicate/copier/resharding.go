@@ -16,22 +16,26 @@ import (
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 )
 
-// reading lines a target up with its live shards, for work that takes no snapshot and writes no row.
-// The order's own shards are not to be read. The comparison is nil if the target or all shards are gone.
-func (c *Copier) reading(ctx context.Context, order Order) (*Job, error) {
+// reading is a job that takes no snapshot and writes no row. The order's own shards are not to be read.
+func (c *Copier) reading(order Order) *Job {
 	j := &Job{Copier: c, order: order}
 	j.neighbours = &neighbours{Copier: c, order: &j.order}
+	return j
+}
+
+// lineUpToRead lines the target up with its live shards. The comparison stays nil if the target or all shards are gone.
+func (j *Job) lineUpToRead(ctx context.Context) error {
 	if err := j.readTarget(ctx); err != nil || j.actual == nil {
-		return j, err
+		return err
 	}
-	for _, s := range order.Shards {
+	for _, s := range j.order.Shards {
 		j.members = append(j.members, j.newMember(s, s.Table))
 	}
 	others, err := j.neighbours.otherShards(ctx, false)
 	if err != nil || len(others)+len(j.members) == 0 {
-		return j, err
+		return err
 	}
-	return j, j.lineUpWith(others)
+	return j.lineUpWith(others)
 }
 
 // Robbed returns the sources whose shards have the keys of some rows of another, while the target lacks
@@ -51,9 +55,9 @@ func (c *Copier) Robbed(ctx context.Context, target schema.Name, from Shard, row
 }
 
 func (c *Copier) robbed(ctx context.Context, order Order, rows []row.Row) (sources []string, err error) {
-	j, err := c.reading(ctx, order)
+	j := c.reading(order)
 	defer j.Close()
-	if err != nil || j.comparison == nil || !j.comparison.Keyed() {
+	if err := j.lineUpToRead(ctx); err != nil || j.comparison == nil || !j.comparison.Keyed() {
 		return nil, err
 	}
 	groups, _, err := j.comparison.GroupsOf(j.members[0].table, rows)
@@ -75,9 +79,9 @@ var ErrDoubtful = errors.New("the table is diverged, so they cannot be told from
 
 // Retire puts on record the rows of a target that no live shard has.
 func (c *Copier) Retire(ctx context.Context, target schema.Name) error {
-	j, err := c.reading(ctx, Order{Target: target})
+	j := c.reading(Order{Target: target})
 	defer j.Close()
-	if err != nil || j.comparison == nil {
+	if err := j.lineUpToRead(ctx); err != nil || j.comparison == nil {
 		return err
 	}
 	for _, s := range j.neighbours.sources {
@@ -132,9 +136,9 @@ func (c *Copier) Forsake(ctx context.Context, target schema.Name, from Shard, pl
 	if err != nil || len(rows) == 0 {
 		return err
 	}
-	j, err := c.reading(ctx, Order{Target: target, Shards: []Shard{from}})
+	j := c.reading(Order{Target: target, Shards: []Shard{from}})
 	defer j.Close()
-	if err != nil || j.comparison == nil {
+	if err := j.lineUpToRead(ctx); err != nil || j.comparison == nil {
 		return err
 	}
 	groups, _, err := j.comparison.GroupsOf(j.members[0].table, rows)
