@@ -163,7 +163,7 @@ func TestF8_TwoShardsInsertOneKey(t *testing.T) {
 		said := r.blocked(f.shards[1])
 		require.Contains(t, said, f.shards[1].String())
 		require.Regexp(t, `id=90000000\d`, said)
-		require.Contains(t, said, "resume-task")
+		require.Contains(t, said, "dmctl resync")
 		r.flowsOn(log)
 		require.False(t, f.target.Has(later), "a row behind the blocked one went through")
 	}
@@ -182,6 +182,5 @@ func TestF8_TwoShardsInsertOneKey(t *testing.T) {
 			return nil
 		})
 	}
-	r.Ctl("resume-task", taskName)
 	r.exact()
 }

@@ -4,6 +4,7 @@ package healing_test
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -259,6 +260,8 @@ func dryRunChangesNothing(r *rollout) {
 	state := func() []any {
 		keys, err := r.Keys("/dm-shardmerge/")
 		require.NoError(r.t, err)
+		// The worker puts the holds on record in its own time.
+		maps.DeleteFunc(keys, func(key, _ string) bool { return strings.HasPrefix(key, "/dm-shardmerge/history/") })
 		require.NotEmpty(r.t, keys)
 		return []any{keys, r.listed(), r.history(), r.target.DDLJobs()}
 	}

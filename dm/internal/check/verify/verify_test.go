@@ -126,7 +126,7 @@ func TestVerify(t *testing.T) {
 			f := &fixture{T: t, up: mysql.DB, down: tidb.DB, names: strings.NewReplacer("$up", up, "$to", to)}
 			f.status = func() *pb.SubTaskStatus { return syncing(ahead) }
 			f.subtask = &config.Subtask{
-				Name: "t", SourceID: "s1", Mode: config.ModeAll, To: config.DB{Host: tidb.Host, Port: tidb.Port, User: "root"},
+				Name: "t", SourceID: "s1", Mode: config.ModeAll, MetaSchema: "dm_meta", To: config.DB{Host: tidb.Host, Port: tidb.Port, User: "root"},
 				BlockAllowList: &config.BlockAllowList{DoDBs: []string{up}},
 				RouteRules:     []config.RouteRule{{SchemaPattern: up, TablePattern: "tb*", TargetSchema: to, TargetTable: "tb"}},
 			}
@@ -156,7 +156,7 @@ func TestVerify(t *testing.T) {
 		text := f.requireDifferences(
 			"(`id`=0) of s1-`$up`.`tb1` is missing from the target", "(`id`=39) of s1-`$up`.`tb2` is missing from the target",
 			"(`id`=40) of s1-`$up`.`tb1` differs in `v`", "(`id`=299) of s1-`$up`.`tb2` differs in `v`", "(`id`=1000) is only in the target")
-		require.Contains(f, text, "dropped or truncated")
+		require.Contains(f, text, "older than the task")
 		require.Contains(f, text, "event filters")
 	})
 
