@@ -101,8 +101,8 @@ func Written(ctx context.Context, source binlog.Source, w Window, tables []schem
 	if w.Low.Point() == w.High.Point() {
 		return false, nil
 	}
-	// Positions are all that matters here, and the subtask's own stream has the source's replica id.
-	source.GTID, source.ServerID = false, 0
+	// Positions on the present server are all that matters here, and the subtask's own stream has the source's replica id.
+	source.GTID, source.Era, source.ServerID = false, nil, 0
 	stream, err := source.Open(ctx, binlog.NewLocation(0, w.Low.File, w.Low.Offset, ""), func(name schema.Name) bool { return slices.Contains(tables, name) })
 	if err != nil {
 		return false, err
