@@ -5,8 +5,10 @@ package operations_test
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -131,5 +133,52 @@ func promoteStaleReplica(t *testing.T, r *replicated) {
 	r.wait("t")
 	require.True(t, r.merged.Has(kept), "the remedy has taken a retired shard's row")
 	r.down.Exec(fmt.Sprint("DELETE FROM merged.tb WHERE id = ", kept))
+	r.exact()
+}
+
+// The lock has answered a DDL that no checkpoint is past, and the replica has it at another position.
+func TestAnAnsweredDDLIsNotJudgedAgainAfterAFailover(t *testing.T) {
+	for _, action := range []string{"skip", "exec"} {
+		t.Run(action, func(t *testing.T) {
+			r := newReplicated(t, testdb.MySQL8033)
+			r.start()
+			r.db2.Alter("RENAME COLUMN v TO w")
+			r.AwaitHeld("t", harness.ShardName("s0", r.db2))
+			r.churn()
+			r.Workers[0].Kill()
+			r.unlock(action)
+			if action == "skip" {
+				r.db2.Supplies["v"] = "`w`"
+			} else {
+				r.db1.Supplies["w"] = "`v`"
+			}
+			r.replica.Detach(r.up)
+			r.failOver()
+			r.churn()
+			r.exact()
+		})
+	}
+}
+
+// Such a resync reads the binlog that is written meanwhile, to see that the table was left alone.
+func TestAKeylessTableIsResyncedAfterAFailover(t *testing.T) {
+	r := newReplicated(t, testdb.MySQL8033)
+	r.start()
+	r.replica.Detach(r.up)
+	r.failOver()
+	r.exact()
+	r.down.Exec("DELETE FROM other.log LIMIT 1")
+
+	noise := r.up.Table("elsewhere", "noise").Create(keyless)
+	ctx, stop := context.WithCancel(t.Context())
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer stop()
+	writer.Go(func() {
+		for ctx.Err() == nil {
+			_, _ = r.up.SQL.ExecContext(ctx, "INSERT INTO "+noise.String()+" VALUES (1, '')")
+		}
+	})
+	r.Ctl("resync", "t", "other", "log", "--wait")
 	r.exact()
 }

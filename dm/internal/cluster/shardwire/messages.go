@@ -56,7 +56,9 @@ type Question struct {
 	Run  string `json:"run"`
 	Kind Kind   `json:"kind"`
 	// At is the DDL's position in the binlog, as file:offset.
-	At     string        `json:"at"`
+	At string `json:"at"`
+	// Global names it on every replica of the source, if that is followed by GTID.
+	Global string        `json:"global,omitempty"`
 	Before *schema.Table `json:"before,omitempty"`
 	// Steps holds the DDL, and those that the worker has seen behind it while the shard is held.
 	Steps []merge.Step `json:"steps,omitempty"`

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -132,13 +133,20 @@ func (a *asker) send(s *shard, q *question) {
 	for i := range steps {
 		steps[i] = steps[i].WithTables(asShard)
 	}
+	var global string
+	if cursor := q.stop.cursor; a.shards.settings.GTID && cursor.Within.Origin != "" {
+		global = fmt.Sprintf("%s:%d/%d%s", cursor.Within.Origin, cursor.Within.Number, cursor.Next.Event, q.suffix())
+	}
 	a.out.emit(Ask{Shard: s.name, Target: s.target, Text: q.stop.text, Question: shardwire.Question{
-		Kind: q.kind, At: q.at, Before: asShard(q.before), Steps: steps, Ends: q.ends, Actual: q.actual,
+		Kind: q.kind, At: q.at, Global: global, Before: asShard(q.before), Steps: steps, Ends: q.ends, Actual: q.actual,
 	}})
 }
 
+// suffix tells the question from the others about its event.
+func (q *question) suffix() string { return strings.TrimPrefix(q.at, eventOf(q.stop.at)) }
+
 func (a *asker) run(s *shard, q *question) {
-	id := q.stop.journalID(a.shards.settings.GTID, strings.TrimPrefix(q.at, eventOf(q.stop.at)), q.kind, s.name)
+	id := q.stop.journalID(a.shards.settings.GTID, q.suffix(), q.kind, s.name)
 	s.journaled = append(s.journaled, id)
 	effect := Execute{ID: id, Target: s.target, Statements: q.statements, Partitions: q.partitions}
 	if q.kind == shardwire.Alter {

@@ -50,8 +50,10 @@ func (s Shard) Compare(t Shard) int {
 // DDL is one occurrence of a shard's DDL.
 type DDL struct {
 	// At tells this occurrence from the shard's others. Announcing it again gets the same answer.
-	At   string
-	Text []string
+	At string
+	// Global, if set, does so on every replica of the source, where At does not.
+	Global string
+	Text   []string
 	// Before is the shard's schema until now, or nil if the DDL creates the shard.
 	Before *schema.Table
 	// Steps holds the DDL itself, and then those that are known to follow it.
@@ -103,8 +105,14 @@ func (l *Lock) Announce(shard Shard, ddl DDL, now time.Time) (stage ConflictStag
 		return ConflictPending, false
 	}
 	l.changed.answer(shard)
+	again := member != nil && member.isAt(ddl)
+	if again && member.At != ddl.At {
+		moved := *member
+		moved.At = ddl.At
+		l.move(shard, moved, l.groupOf(shard))
+	}
 	switch {
-	case member == nil || member.At != ddl.At:
+	case !again:
 		l.hold(shard, ddl, now)
 	case l.groups[member.Group].held():
 		l.holdAgain(shard, ddl)
@@ -118,7 +126,7 @@ func (l *Lock) Announce(shard Shard, ddl DDL, now time.Time) (stage ConflictStag
 // hold puts a shard before a new DDL, which settle then judges.
 func (l *Lock) hold(shard Shard, ddl DDL, now time.Time) {
 	group := Group{Steps: ddl.Steps, Ends: ddl.Ends, Since: now}
-	member := Member{At: ddl.At, DDLs: ddl.Text, Since: now}
+	member := Member{At: ddl.At, Global: ddl.Global, DDLs: ddl.Text, Since: now}
 	if ddl.Before == nil {
 		// A shard created with the schema that others are waiting to reach waits with them.
 		if twin := l.heldOnItsWayTo(ddl.Steps[0].After); twin != nil {

@@ -70,10 +70,11 @@ func (g *Group) sortedShards() []Shard { return slices.SortedFunc(maps.Keys(g.sh
 
 // Member is one shard's place in the lock, and its latest DDL.
 type Member struct {
-	Group int       `json:"group"`
-	At    string    `json:"at,omitempty"`
-	DDLs  []string  `json:"ddls,omitempty"`
-	Since time.Time `json:"since,omitzero"`
+	Group  int       `json:"group"`
+	At     string    `json:"at,omitempty"`
+	Global string    `json:"global,omitempty"`
+	DDLs   []string  `json:"ddls,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
 	// Before is the hash of the shard's schema before that DDL.
 	Before string `json:"before,omitempty"`
 	// Origin is that DDL's, if its columns cannot be traced back by name.
@@ -83,6 +84,15 @@ type Member struct {
 	Past   Past   `json:"past,omitzero"`
 	// Later is what the shard has come to know while a plan for its group runs. It counts if that fails.
 	Later *Lookahead `json:"later,omitempty"`
+}
+
+// isAt reports whether a DDL is the member's latest, which a failover may have given another position.
+func (m *Member) isAt(ddl DDL) bool {
+	if m.Global == "" || ddl.Global == "" {
+		return m.At == ddl.At
+	}
+	// MariaDB may give a lost transaction's GTID to another.
+	return m.Global == ddl.Global && (m.At == ddl.At || slices.Equal(m.DDLs, ddl.Text))
 }
 
 // Lookahead is what is known to follow a held DDL.
