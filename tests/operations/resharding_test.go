@@ -3,8 +3,11 @@
 package operations_test
 
 import (
+	"bytes"
 	"fmt"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -157,4 +160,28 @@ func TestP3_TwoRowsWithOneKey(t *testing.T) {
 	s.up.Exec("UPDATE db2.tb SET id = -21 WHERE id = -1")
 	s.wait("t")
 	require.Equal(t, []string{"second", "first"}, s.down.Column("SELECT v FROM merged.tb WHERE id IN (-21, -1) ORDER BY id"))
+}
+
+// Between two jobs of a resync a shard's changes overwrite, so its delete can take another shard's row.
+func TestARowMovesAwayFromAShardThatIsBeingResynced(t *testing.T) {
+	s := newSite(t, mysql(t), harness.Options{})
+	target := s.down.Proxy()
+	s.start()
+	var comparing atomic.Bool
+	allow := target.Refuse(1105, "no checksums", func(packet []byte) bool {
+		sums := bytes.Contains(packet, []byte("SUM("))
+		comparing.CompareAndSwap(false, sums)
+		return sums
+	})
+	s.Ctl("resync", "t", "merged", "tb")
+	require.Eventually(t, comparing.Load, harness.Patience, 10*time.Millisecond)
+
+	arriving := s.up.Table("db3", "tb").Create(keyed)
+	s.up.Exec("INSERT INTO db3.tb VALUES (-1, 'new')")
+	s.AwaitEqual(s.merged, s.db1, s.db2, arriving)
+	s.up.Exec("INSERT INTO db1.tb VALUES (-1, 'old')", "DELETE FROM db1.tb WHERE id = -1")
+	last := s.db1.Insert(1)
+	require.Eventually(t, func() bool { return s.merged.Has(last) }, harness.Patience, 10*time.Millisecond)
+	allow()
+	s.exact(arriving)
 }

@@ -62,7 +62,7 @@ func (t *shardSet) withhold(s *shard, plan *apply.Plan, change row.Change, at bi
 }
 
 // GivenUp is rows that a shard may have deleted or given other keys, where that cannot simply be written.
-// In safe mode nothing collides, so the target's row may have become another shard's in the meantime.
+// In safe mode and over a copy nothing collides, so the target's row may have become another shard's in the meantime.
 type GivenUp struct {
 	Shard, Target schema.Name
 	Table         *schema.Table

@@ -113,7 +113,7 @@ func (r *rowEvent) take() error {
 		}
 	}
 	from := &origin{shard: s, actual: w.actual, txn: event.Txn, start: event.Start, time: event.Time}
-	contestable := f.repeats(event.Point) && f.Rules.Merges(s.name)
+	contestable := safe && f.Rules.Merges(s.name)
 	for at := event.Point; int(r.row) < len(changes); r.row++ {
 		at.Row = r.row
 		skip, err := w.filter.Skips(changes[r.row], event.Time)
