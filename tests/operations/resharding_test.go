@@ -162,26 +162,43 @@ func TestP3_TwoRowsWithOneKey(t *testing.T) {
 	require.Equal(t, []string{"second", "first"}, s.down.Column("SELECT v FROM merged.tb WHERE id IN (-21, -1) ORDER BY id"))
 }
 
-// Between two jobs of a resync a shard's changes overwrite, so its delete can take another shard's row.
-func TestARowMovesAwayFromAShardThatIsBeingResynced(t *testing.T) {
-	s := newSite(t, mysql(t), harness.Options{})
-	target := s.down.Proxy()
-	s.start()
-	var comparing atomic.Bool
-	allow := target.Refuse(1105, "no checksums", func(packet []byte) bool {
-		sums := bytes.Contains(packet, []byte("SUM("))
-		comparing.CompareAndSwap(false, sums)
-		return sums
-	})
-	s.Ctl("resync", "t", "merged", "tb")
-	require.Eventually(t, comparing.Load, harness.Patience, 10*time.Millisecond)
+// Between two jobs of db1's resync, a row is in db1 and in a shard that is not being resynced.
+func TestARowMovesDuringAResync(t *testing.T) {
+	for name, c := range map[string]struct{ first, second, leaves string }{
+		"to the other shard":   {"db3", "db1", "db1"},
+		"from the other shard": {"db3", "db1", "db3"},
+		"the other came last":  {"db1", "db3", "db1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, mysql(t), harness.Options{})
+			target := s.down.Proxy()
+			s.start()
+			var comparing atomic.Bool
+			allow := target.Refuse(1105, "no checksums", func(packet []byte) bool {
+				sums := bytes.Contains(packet, []byte("SUM("))
+				comparing.CompareAndSwap(false, sums)
+				return sums
+			})
+			s.Ctl("resync", "t", "merged", "tb")
+			require.Eventually(t, comparing.Load, harness.Patience, 10*time.Millisecond)
 
-	arriving := s.up.Table("db3", "tb").Create(keyed)
-	s.up.Exec("INSERT INTO db3.tb VALUES (-1, 'new')")
-	s.AwaitEqual(s.merged, s.db1, s.db2, arriving)
-	s.up.Exec("INSERT INTO db1.tb VALUES (-1, 'old')", "DELETE FROM db1.tb WHERE id = -1")
-	last := s.db1.Insert(1)
-	require.Eventually(t, func() bool { return s.merged.Has(last) }, harness.Patience, 10*time.Millisecond)
-	allow()
-	s.exact(arriving)
+			other := s.up.Table("db3", "tb").Create(keyed)
+			s.up.Exec("INSERT INTO " + c.first + ".tb VALUES (-1, 'first')")
+			s.AwaitEqual(s.merged, s.db1, s.db2, other)
+			s.up.Exec("INSERT INTO " + c.second + ".tb VALUES (-1, 'second')")
+			read := func() {
+				last := s.log.Insert(1)
+				require.Eventually(t, func() bool { return s.logCopy.Has(last) }, harness.Patience, 10*time.Millisecond)
+			}
+			if read(); c.leaves == "db3" {
+				// The resync must not end while the key is in dispute.
+				allow()
+				s.refused("wait-task", "t", "--timeout", "3s")
+			}
+			s.up.Exec("DELETE FROM " + c.leaves + ".tb WHERE id = -1")
+			read()
+			allow()
+			s.exact(other)
+		})
+	}
 }

@@ -114,6 +114,10 @@ func (r *rowEvent) take() error {
 	}
 	from := &origin{shard: s, actual: w.actual, txn: event.Txn, start: event.Start, time: event.Time}
 	contestable := safe && f.Rules.Merges(s.name)
+	if contestable && !f.repeats(event.Point) && s.Copy.Compare && !event.Point.Before(s.Copy.Until) && w.plan.Repeatable() {
+		// A key that is taken may be another shard's. It blocks this one, and the comparison sorts it out.
+		safe = false
+	}
 	for at := event.Point; int(r.row) < len(changes); r.row++ {
 		at.Row = r.row
 		skip, err := w.filter.Skips(changes[r.row], event.Time)
