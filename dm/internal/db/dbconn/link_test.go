@@ -40,7 +40,11 @@ func CheckSilence(t *testing.T, server *testdb.Server) {
 	require.NoError(t, <-slow)
 
 	server.Process().Freeze()
-	_, err = db.ExecContext(ctx, "DO 1")
+	// The signal takes a moment to reach all of the server's threads.
+	require.Eventually(t, func() bool {
+		_, err = db.ExecContext(ctx, "DO 1")
+		return err != nil
+	}, time.Minute, time.Millisecond)
 	require.ErrorIs(t, err, ErrSilent)
 	require.True(t, Transient(err))
 	require.ErrorIs(t, db.PingContext(ctx), ErrSilent)
