@@ -109,8 +109,10 @@ func TestP2_RowsMoveBetweenSources(t *testing.T) {
 	moved := second.Table("db9", "tb").Create(keyed)
 	copyRows(old, moved, "")
 	s.up.Exec("DROP TABLE db9.tb")
+	// The changes give up the row that collides, which may end the block.
+	commands := s.AwaitBlocked("t", harness.ShardName("s1", moved)).Commands
 	second.Exec("UPDATE db9.tb SET v = 'moved' ORDER BY id LIMIT 30", "DELETE FROM db9.tb LIMIT 5", "UPDATE db9.tb SET id = -id ORDER BY id LIMIT 5")
-	s.obey(s.AwaitBlocked("t", harness.ShardName("s1", moved)).Commands...)
+	s.obey(commands...)
 	harness.Churn(moved)
 	s.settled(far, moved)
 }

@@ -156,7 +156,13 @@ func carryOver(s *site, rolling bool) {
 	blockedBefore := s.AwaitBlocked("t", blocked.first())
 	churn(append(all, resting)...)
 	s.awaitEqual(waived, executed, midway, bag)
-	history := s.Ctl("shard-ddl-lock", "history", "t").Stdout
+	rulings := func() []any {
+		var reply struct{ Rulings []any }
+		require.NoError(t, s.Ctl("shard-ddl-lock", "history", "t").Decode(&reply))
+		require.NotEmpty(t, reply.Rulings)
+		return reply.Rulings
+	}
+	history := rulings()
 	locks, err := s.Locks("t")
 	require.NoError(t, err)
 
@@ -188,7 +194,7 @@ func carryOver(s *site, rolling bool) {
 	s.AwaitHeld("t", held.first(), waiting.first())
 	blockedAfter := s.AwaitBlocked("t", blocked.first())
 	require.Equal(t, []string{blockedBefore.Position, blockedBefore.Since}, []string{blockedAfter.Position, blockedAfter.Since})
-	require.JSONEq(t, history, s.Ctl("shard-ddl-lock", "history", "t").Stdout)
+	require.Equal(t, history, rulings())
 	locksAfter, err := s.Locks("t")
 	require.NoError(t, err)
 	require.Equal(t, essence(locks), essence(locksAfter))
