@@ -182,3 +182,19 @@ func TestAKeylessTableIsResyncedAfterAFailover(t *testing.T) {
 	r.Ctl("resync", "t", "other", "log", "--wait")
 	r.exact()
 }
+
+// A replica does not log an empty transaction, so it would lack a checkpoint that follows one.
+func TestASnapshotLogsNothing(t *testing.T) {
+	for _, release := range []testdb.Release{testdb.MySQL8033, testdb.MariaDB} {
+		t.Run(string(release), func(t *testing.T) {
+			s := newSiteOn(t, harness.MySQL(t, testdb.Options{GTID: true, Release: release}), mysql(t), harness.Options{})
+			s.churn()
+			before := s.up.Position()
+			s.AddSource(s.task.Sources[0])
+			s.StartTask(s.task)
+			s.exact()
+			s.Ctl("resync", "t", "--wait")
+			require.Equal(t, before, s.up.Position())
+		})
+	}
+}

@@ -103,7 +103,8 @@ func (s *Snapshot) place(ctx context.Context) (err error) {
 }
 
 func (s *Snapshot) begin(ctx context.Context) error {
-	return s.exec(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT", "SAVEPOINT unlocked")
+	// An earlier view would be committed, and MariaDB would then log its savepoint as a transaction.
+	return s.exec(ctx, "ROLLBACK", "START TRANSACTION WITH CONSISTENT SNAPSHOT", "SAVEPOINT unlocked")
 }
 
 func (s *Snapshot) exec(ctx context.Context, statements ...string) error {
