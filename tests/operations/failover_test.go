@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -68,7 +70,9 @@ func TestP4_PrimaryAndWorkerDieTogether(t *testing.T) {
 			r.failOver()
 			r.churn()
 			r.exact()
-			require.Equal(t, c.args != nil, slices.Contains(r.history(r.log.String()), "a table is resynced"))
+			log, err := os.ReadFile(r.Workers[0].LogFile())
+			require.NoError(t, err)
+			require.Equal(t, c.args != nil, regexp.MustCompile("a table is resynced.*`other`.`log`").Match(log))
 			r.Workers[0].Restart()
 			r.churn()
 			r.exact()
@@ -77,8 +81,14 @@ func TestP4_PrimaryAndWorkerDieTogether(t *testing.T) {
 }
 
 func TestP5_ThePromotedReplicaLacksATransaction(t *testing.T) {
-	for _, release := range []testdb.Release{testdb.MySQL8033, testdb.MariaDB} {
-		t.Run(string(release), func(t *testing.T) { promoteStaleReplica(t, newReplicated(t, release)) })
+	for name, c := range map[string]stalePromotion{
+		"MySQL":                        {release: testdb.MySQL8033, own: 1},
+		"MySQL, past a checkpoint":     {release: testdb.MySQL8033, own: 1, checkpoint: true},
+		"MariaDB":                      {release: testdb.MariaDB, own: 1},
+		"MariaDB, past a checkpoint":   {release: testdb.MariaDB, own: 1, checkpoint: true},
+		"MariaDB, with higher numbers": {release: testdb.MariaDB, own: 30, checkpoint: true},
+	} {
+		t.Run(name, c.run)
 	}
 }
 
@@ -101,7 +111,16 @@ func TestP5_ALostTransactionIsReplayedByHand(t *testing.T) {
 	r.exact()
 }
 
-func promoteStaleReplica(t *testing.T, r *replicated) {
+type stalePromotion struct {
+	release testdb.Release
+	// own counts the replica's own transactions, to which MariaDB gives the numbers of the lost ones.
+	own int
+	// checkpoint has one saved after the lost transactions.
+	checkpoint bool
+}
+
+func (c stalePromotion) run(t *testing.T) {
+	r := newReplicated(t, c.release)
 	retired := r.up.Table("db3", "tb").Create(keyed)
 	kept := retired.Insert(1)
 	r.start(retired)
@@ -110,8 +129,13 @@ func promoteStaleReplica(t *testing.T, r *replicated) {
 	r.replica.Detach(r.up)
 	r.churn()
 	r.wait("t")
-	// MariaDB gives this the number of a lost transaction.
-	r.replica.Table("other", "log").Insert(1)
+	if c.checkpoint {
+		r.Ctl("resume-task", "t")
+	}
+	own := r.replica.Table("other", "log")
+	for range c.own {
+		own.Insert(1)
+	}
 	r.failOver()
 
 	var commands []string
@@ -180,6 +204,23 @@ func TestAKeylessTableIsResyncedAfterAFailover(t *testing.T) {
 		}
 	})
 	r.Ctl("resync", "t", "other", "log", "--wait")
+	r.exact()
+}
+
+func TestAMariaDBReplicaLacksOnlyAnEmptyTransaction(t *testing.T) {
+	r := newReplicated(t, testdb.MariaDB)
+	r.start()
+	r.churn()
+	before := r.up.Position()
+	r.up.InSession("START TRANSACTION WITH CONSISTENT SNAPSHOT", "SAVEPOINT s", "COMMIT")
+	require.NotEqual(t, before, r.up.Position())
+	r.wait("t")
+	r.Ctl("pause-task", "t")
+	r.churn()
+	r.replica.Detach(r.up)
+	r.failOver()
+	r.Ctl("resume-task", "t")
+	r.churn()
 	r.exact()
 }
 

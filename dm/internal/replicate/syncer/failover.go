@@ -18,8 +18,7 @@ import (
 type failover struct {
 	state *checkpoint.State
 	// executed is what the new server has.
-	executed *gtid.Set
-	mariaDB  bool
+	executed gtid.Executed
 	// cursors holds the new place of each cursor's set of transactions, and starts that of single ones.
 	cursors map[*checkpoint.Cursor]binlog.Location
 	starts  map[gtid.ID]binlog.Point
@@ -32,7 +31,7 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State, se
 		return dmerr.Binlog.New("%s is now another server than the one whose binlog positions the checkpoint holds", r.Upstream.Config.Addr()).
 			Fix("Point the source at the former server; or, if both use GTIDs, set enable-gtid: true with `operate-source update`; or run `dmctl resync`, which goes on from the present.")
 	}
-	f := &failover{state: state, cursors: map[*checkpoint.Cursor]binlog.Location{}, alike: state.Source.EventSize == eventSize, mariaDB: r.settings.MariaDB}
+	f := &failover{state: state, cursors: map[*checkpoint.Cursor]binlog.Location{}, alike: state.Source.EventSize == eventSize}
 	if err := f.survey(ctx, r.Upstream, server); err != nil {
 		return fmt.Errorf("following the source to its new server: %w", err)
 	}
@@ -79,11 +78,11 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State, se
 
 // survey asks the new server for all that the state names.
 func (f *failover) survey(ctx context.Context, upstream binlog.Source, server string) error {
-	head, err := upstream.Head(ctx)
+	first, err := upstream.Head(ctx)
 	if err != nil {
 		return err
 	}
-	if f.executed, err = gtid.Parse(head.GTID()); err != nil {
+	if f.executed, err = upstream.Executed(ctx); err != nil {
 		return err
 	}
 	cursors, wanted := []*checkpoint.Cursor{&f.state.Source.Head}, map[gtid.ID]bool{}
@@ -97,7 +96,6 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source, server st
 			wanted[id] = true
 		}
 	}
-	first := head
 	first.Era = f.state.Source.Head.From.Era + 1
 	for _, cursor := range cursors {
 		before, err := gtid.Parse(cursor.From.GTID())
@@ -105,7 +103,7 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source, server st
 			return err
 		}
 		// A lost transaction that someone replays on the new server must not be passed over.
-		at, err := upstream.Locate(ctx, before.Within(f.executed).String())
+		at, err := upstream.Locate(ctx, f.executed.Shared(before).String())
 		if cursor != &f.state.Source.Head && binlogLost(err) && upstream.HasFormer(ctx, server, cursor.From) {
 			// The new server has purged what the shard needs, so it keeps its place in the relay log.
 			continue
@@ -126,11 +124,7 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source, server st
 }
 
 // lacks reports whether the new server is without a transaction, which will then not be read again.
-// MariaDB's may have given its number to another.
-func (f *failover) lacks(id gtid.ID) bool {
-	_, found := f.starts[id]
-	return id.Origin != "" && (!f.executed.Has(id) || f.mariaDB && !found)
-}
+func (f *failover) lacks(id gtid.ID) bool { return id.Origin != "" && !f.executed.Has(id) }
 
 // carry returns a cursor on the new server, and whether it is known to stand at the same row.
 func (f *failover) carry(cursor *checkpoint.Cursor) (checkpoint.Cursor, bool) {

@@ -6,6 +6,23 @@ import (
 	"github.com/shardmerge/dm/dm/internal/source/binlog/gtid"
 )
 
+// Executed returns the transactions that the server has.
+func (s Source) Executed(ctx context.Context) (gtid.Executed, error) {
+	mariaDB, err := s.isMariaDB(ctx)
+	if err != nil {
+		return gtid.Executed{}, err
+	}
+	query := "SELECT @@GLOBAL.gtid_executed"
+	if mariaDB {
+		query = "SELECT @@GLOBAL.gtid_binlog_state"
+	}
+	text, err := s.value(ctx, query)
+	if err != nil {
+		return gtid.Executed{}, err
+	}
+	return gtid.ParseExecuted(text)
+}
+
 // Find returns where some transactions start, from a location's file on. It reads until it has them all,
 // or to the head.
 func (s Source) Find(ctx context.Context, from Location, wanted map[gtid.ID]bool) (map[gtid.ID]Point, error) {

@@ -99,10 +99,21 @@ func (s Source) Locate(ctx context.Context, gtids string) (Location, error) {
 	if file == "" {
 		return Location{}, dmerr.Binlog.New("%s has purged transactions that come after the GTID set %q", s.Config.Addr(), gtids).Fix(remedyPurged)
 	}
-	found, err := s.scanUntil(ctx, file, func(id gtid.ID, _ uint32) bool { return !set.Has(id) })
+	var passed gtid.ID
+	found, err := s.scanUntil(ctx, file, func(id gtid.ID, _ uint32) bool {
+		if set.Has(id) {
+			return false
+		}
+		// A MariaDB replica does not log an empty transaction. A later one of the same server shows that it got there.
+		if last := set.LastBeside(id); last.Origin == id.Origin {
+			passed = last
+		}
+		return true
+	})
 	if err != nil {
 		return Location{}, err
 	}
+	found.gtids = found.gtids.With(passed)
 	// MariaDB's numbers need not rise, so there a stream cannot tell which transactions to pass over.
 	if mariaDB && found.GTID() != set.String() {
 		return Location{}, dmerr.Binlog.New("no place in the binlog of %s has the GTID position %q; the nearest is %s with %q", s.Config.Addr(), gtids, found, found.GTID()).

@@ -124,20 +124,10 @@ func (s *Set) Merge(other *Set) {
 	}
 }
 
-// Within returns those of the set's transactions that other holds too. MariaDB's positions stay as they are.
-func (s *Set) Within(other *Set) *Set {
-	both := &Set{}
-	both.Merge(&Set{latest: s.latest})
-	for origin, spans := range s.spans {
-		for _, ours := range spans {
-			for _, theirs := range other.spans[origin] {
-				if common := (span{max(ours.first, theirs.first), min(ours.last, theirs.last)}); common.first <= common.last {
-					both.add(origin, common)
-				}
-			}
-		}
-	}
-	return both
+// LastBeside returns the last transaction of the MariaDB domain that id is in.
+func (s *Set) LastBeside(id ID) ID {
+	d, _ := domain(id.Origin)
+	return s.latest[d]
 }
 
 // Has reports whether the set holds a transaction.
