@@ -32,7 +32,10 @@ func (m *merge) lockState() any {
 	locks, err := m.Locks(taskName)
 	require.NoError(m.t, err)
 	require.Len(m.t, locks, 1)
-	return []any{held, locks[0].Waivers, locks[0].Running, m.Ctl("shard-ddl-lock", "history", taskName).Stdout, m.target.DDLJobs()}
+	// The history's events are the workers', which write them a moment after the status shows a hold.
+	var history struct{ Rulings []any }
+	require.NoError(m.t, m.Ctl("shard-ddl-lock", "history", taskName).Decode(&history))
+	return []any{held, locks[0].Waivers, locks[0].Running, history.Rulings, m.target.DDLJobs()}
 }
 
 func TestR11_RefusedUnlocks(t *testing.T) {
