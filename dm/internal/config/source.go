@@ -1,5 +1,7 @@
 package config
 
+import "github.com/shardmerge/dm/dm/internal/base/dmerr"
+
 // The kinds of upstream server.
 const (
 	FlavorMySQL   = "mysql"
@@ -85,6 +87,14 @@ func (s *Source) YAML(password string) (string, error) {
 	shown := *s
 	shown.From = s.From.shown(password)
 	return encodeYAML(shown)
+}
+
+// CheckEnabled fails for a source on which no task may run.
+func (s *Source) CheckEnabled() error {
+	if s.Enable {
+		return nil
+	}
+	return dmerr.BadConfig.New("source %q is disabled", s.SourceID).Fix("Set enable: true in its file, and run `operate-source update`.")
 }
 
 // Notices names the keys that the source file sets although they have no effect.

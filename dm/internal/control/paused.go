@@ -79,14 +79,8 @@ func (s *Service) RunTask(ctx context.Context, request RunRequest) ([]SourceResu
 	if err := checkStartTime(request.StartTime, subtasks[0].Mode); err != nil {
 		return nil, err
 	}
-	sources, err := s.sourcesOf(ctx, subtasks)
-	if err != nil {
+	if err := s.requireEnabled(ctx, selected); err != nil {
 		return nil, err
-	}
-	for _, id := range selected {
-		if source := sources[id]; source != nil && !source.Enable {
-			return nil, dmerr.BadRequest.New("source %q is disabled", id).Fix("Enable it, which also runs its tasks.")
-		}
 	}
 	if request.RemoveMeta {
 		if err := requirePaused(cluster, request.Task, "Stop it on every source first, or keep its progress."); err != nil {

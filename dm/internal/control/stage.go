@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/cluster/scheduler"
+	"github.com/shardmerge/dm/dm/internal/cluster/store"
 	"github.com/shardmerge/dm/dm/pb"
 )
 
@@ -57,6 +58,11 @@ func (s *Service) setStage(ctx context.Context, selection Selection, stage pb.St
 	if err != nil {
 		return nil, err
 	}
+	if stage == pb.Stage_Running {
+		if err := s.requireEnabled(ctx, sources); err != nil {
+			return nil, err
+		}
+	}
 	var revision int64
 	if stage == removed {
 		revision, err = s.scheduler.StopTask(ctx, selection.Task, sources)
@@ -68,6 +74,20 @@ func (s *Service) setStage(ctx context.Context, selection Selection, stage pb.St
 	}
 	s.logger.Info("task changed", zap.String("by", stageOf(stage).command), zap.String("task", selection.Task), zap.Strings("sources", sources))
 	return s.awaitStage(ctx, revision, Selection{selection.Task, sources}, stage)
+}
+
+// requireEnabled refuses what a worker would show as running for a moment, and then refuse itself.
+func (s *Service) requireEnabled(ctx context.Context, sources []string) error {
+	for _, id := range sources {
+		source, err := store.Source(ctx, s.etcd, id)
+		if err != nil {
+			return err
+		}
+		if err := source.CheckEnabled(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Service) awaitStage(ctx context.Context, revision int64, selection Selection, stage pb.Stage) ([]SourceResult, error) {

@@ -60,9 +60,8 @@ func (s *subtask) withLinks(ctx context.Context, work func(syncer.Links) error) 
 }
 
 func (s *subtask) Run(ctx context.Context) error {
-	if !s.env.Source.Enable {
-		return dmerr.BadConfig.New("source %q is disabled", s.env.Source.SourceID).
-			Fix("Set enable: true in its file, and run `operate-source update`.")
+	if err := s.env.Source.CheckEnabled(); err != nil {
+		return err
 	}
 	return s.withLinks(ctx, func(links syncer.Links) error {
 		if err := links.Upstream.DB.PingContext(ctx); err != nil {
