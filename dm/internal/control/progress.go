@@ -122,21 +122,23 @@ func (s *Service) dropMeta(ctx context.Context, d *draft, target *dbconn.TargetD
 // checkProgressKept refuses a source that has had a checkpoint, has none now, and would write to tables
 // with rows: its file's position lies before changes that they have. With placed the operator has named another.
 func (s *Service) checkProgressKept(ctx context.Context, d *draft, target *dbconn.TargetDB, placed bool) error {
-	var afresh []clientv3.Op
+	var marks []clientv3.Op
 	for _, subtask := range d.subtasks {
 		source, key := subtask.SourceID, store.BeganKey(d.name, subtask.SourceID)
-		began, err := store.Read(ctx, s.etcd, clientv3.OpGet(key))
-		if err != nil {
-			return err
-		}
-		if len(began[0]) == 0 {
-			continue
-		}
 		kept, err := checkpoint.Tables{MetaSchema: subtask.MetaSchema, Task: d.name, Source: source}.Exists(ctx, target)
 		if err != nil {
 			return dbconn.Explain(dmerr.Target, subtask.To, err)
 		}
 		if kept {
+			// The masters may have lost the key, and a worker puts it only with its next checkpoint.
+			marks = append(marks, clientv3.OpPut(key, ""))
+			continue
+		}
+		began, err := store.Read(ctx, s.etcd, clientv3.OpGet(key))
+		if err != nil {
+			return err
+		}
+		if len(began[0]) == 0 {
 			continue
 		}
 		if filled, err := firstFilled(ctx, subtask, d.sources[source], target); err != nil {
@@ -146,9 +148,9 @@ func (s *Service) checkProgressKept(ctx context.Context, d *draft, target *dbcon
 				d.name, source, schema.Quote(subtask.MetaSchema), filled).
 				Fix("Run `start-task --resync`, which goes on from the present and mends the tables. If this is a new task of an old name, run `start-task --remove-meta`.")
 		}
-		afresh = append(afresh, clientv3.OpDelete(key))
+		marks = append(marks, clientv3.OpDelete(key))
 	}
-	_, err := s.store.Commit(ctx, afresh...)
+	_, err := s.store.Commit(ctx, marks...)
 	return err
 }
 

@@ -148,7 +148,8 @@ func (w *worker) adopt(ctx context.Context, s *session, v *view) {
 			current.stop()
 		}
 	}
-	w.seen = max(w.seen, v.revision)
+	// Revisions begin again when the masters lose their data.
+	w.seen = v.revision
 	close(w.advanced)
 	w.advanced = make(chan struct{})
 }
