@@ -66,29 +66,29 @@ func TestS8_AnotherSourceDropsTheKey(t *testing.T) {
 }
 
 func TestX13_OneCommandOvertakesAnother(t *testing.T) {
-	r := newRig(t, setup{mysqlTarget: true})
+	// The worker has to keep its source while it is frozen.
+	r := newRig(t, setup{mysqlTarget: true, cluster: harness.Options{WorkerArgs: []string{"--keepalive-ttl=120"}}})
 	bag := r.copied("bag", keyless)
 	r.start()
 	for _, second := range []string{"resume-task", "resume-task", "resume-task", "stop-task"} {
 		// The worker cannot obey the first command before the second is stored.
 		r.Workers[0].Freeze()
-		replies := make(chan harness.Reply, 2)
-		for _, command := range []string{"pause-task", second} {
-			before := r.stages()
-			go func() { replies <- r.Try(command, taskName) }()
+		send := func(command string) <-chan harness.Reply {
+			before, reply := r.stages(), make(chan harness.Reply, 1)
+			go func() { reply <- r.Try(command, taskName) }()
 			r.Await(command+" to be stored", func() error {
 				if maps.Equal(before, r.stages()) {
 					return fmt.Errorf("the stages are %v", before)
 				}
 				return nil
 			})
+			return reply
 		}
-		// So a reply that comes now has not waited for the worker.
-		overtaken := <-replies
-		require.Equal(t, "pause-task", overtaken.Args[0])
-		require.ErrorContains(t, overtaken.Err(), "overtaken")
+		overtaken := send("pause-task")
+		later := send(second)
+		require.ErrorContains(t, (<-overtaken).Err(), "overtaken")
 		r.Workers[0].Thaw()
-		require.NoError(t, (<-replies).Err())
+		require.NoError(t, (<-later).Err())
 		bag.churn()
 	}
 	r.start()

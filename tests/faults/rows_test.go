@@ -107,7 +107,7 @@ func TestF1_WorkerCountChangesBetweenRuns(t *testing.T) {
 }
 
 func TestF1_KillInsideLargeTransaction(t *testing.T) {
-	const total = 40_000
+	const total = 80_000 // more than three of the largest rounds
 	r := newRig(t, setup{})
 	bag := r.copied("bag", keyless)
 	r.start()

@@ -82,6 +82,7 @@ type Subtask struct {
 		Synced              bool
 		SecondsBehindMaster int64 `json:",string"`
 		SyncerBinlog        string
+		BinlogType          string
 		HeldShards          []HeldShard
 		DivergedTables      []DivergedTable
 		Warnings            []string

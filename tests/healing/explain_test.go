@@ -100,11 +100,18 @@ var commandLine = regexp.MustCompile(`(?m)^ +dmctl .*$`)
 // command returns the one line of the explanation that is a command with these words in it.
 func (r *rollout) command(words ...string) string {
 	r.t.Helper()
-	text := r.explain()
-	found := slices.DeleteFunc(commandLine.FindAllString(text, -1), func(line string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(line, word) })
+	var found []string
+	// The explanation leaves out a worker that is slow to answer.
+	r.Await(fmt.Sprintf("one command with %q", words), func() error {
+		text := r.explain()
+		found = slices.DeleteFunc(commandLine.FindAllString(text, -1), func(line string) bool {
+			return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(line, word) })
+		})
+		if len(found) != 1 {
+			return fmt.Errorf("there are %d in:\n%s", len(found), text)
+		}
+		return nil
 	})
-	require.Len(r.t, found, 1, "commands with %q in:\n%s", words, text)
 	return found[0]
 }
 
@@ -186,7 +193,9 @@ func oldHoldIsWarnedOf(r *rollout) {
 	for _, age := range []time.Duration{kept / 4, kept * 3 / 4} {
 		r.db1.alterLongAgo(age, toBin)
 		held := r.withheld(r.db1)
-		status := r.awaitStatus("the lag to count the hold", func(s harness.Subtask) bool { return s.Sync.SecondsBehindMaster >= int64(age.Seconds()) })
+		status := r.awaitStatus("the lag to count the hold", func(s harness.Subtask) bool {
+			return s.Sync.SecondsBehindMaster >= int64(age.Seconds()) && (age < kept/2 || len(s.Sync.Warnings) > 0)
+		})
 		if age < kept/2 {
 			require.Empty(r.t, status.Sync.Warnings)
 		} else {

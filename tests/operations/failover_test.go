@@ -151,7 +151,7 @@ func (c stalePromotion) run(t *testing.T) {
 		return nil
 	})
 	r.Workers[0].Restart()
-	require.Contains(t, r.refused("wait-task", "t", "--timeout", "1s"), "lacks transactions")
+	r.awaitNotCaughtUp("lacks transactions")
 	r.obey(slices.Compact(commands)...)
 	r.churn()
 	r.wait("t")

@@ -56,6 +56,7 @@ func TestP10_HoldsReleasesAndLossesAreOneLineEach(t *testing.T) {
 		})
 	}
 	s.hold()
+	await(s.db1.String(), "a shard is held")
 	s.Ctl("resume-task", "t")
 	s.AwaitHeld("t", harness.ShardName("s0", s.db1))
 	s.unlock("skip")

@@ -5,6 +5,7 @@
 package operations_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -80,6 +81,17 @@ func (s *site) refused(args ...string) string {
 	reply := s.Try(args...)
 	require.Equal(s.t, 1, reply.Exit, reply)
 	return reply.Stdout + reply.Stderr
+}
+
+// awaitNotCaughtUp requires that wait-task fails, and waits until it gives a reason.
+func (s *site) awaitNotCaughtUp(reason string) {
+	s.t.Helper()
+	s.Await("wait-task to say "+reason, func() error {
+		if said := s.refused("wait-task", "t", "--timeout", "100ms"); !strings.Contains(said, reason) {
+			return errors.New(said)
+		}
+		return nil
+	})
 }
 
 func (s *site) taskFile() string { return s.WriteFile("update.yaml", s.task.YAML()) }

@@ -24,11 +24,11 @@ func TestWaitTask(t *testing.T) {
 
 	s.Ctl("pause-task", "t")
 	s.churn()
-	require.Contains(t, s.refused("wait-task", "t", "--timeout", "100ms"), fmt.Sprintf("short of (%s, %d)", s.up.Position().File, s.up.Position().Offset))
+	s.awaitNotCaughtUp(fmt.Sprintf("short of (%s, %d)", s.up.Position().File, s.up.Position().Offset))
 	s.Ctl("resume-task", "t")
 
 	s.hold()
-	require.Contains(t, s.refused("wait-task", "t", "--timeout", "0"), harness.ShardName("s0", s.db1)+" is held")
+	s.awaitNotCaughtUp(harness.ShardName("s0", s.db1) + " is held")
 	waited := make(chan harness.Reply, 1)
 	go func() { waited <- s.Try("wait-task", "t", "--timeout", harness.Patience.String()) }()
 	s.unlock("skip")

@@ -72,7 +72,7 @@ func TestThePrompt(t *testing.T) {
 	term.press("pause-t\t", "pause-task ")
 	term.press("--sou\t\t\t\r", `"op": "Pause"`, `"source": "s0"`, "» ")
 	s.AwaitStage("t", "Paused")
-	term.press("wait-task t --timeout 1h\r", "1h\r\n")
+	term.press("query-status t --watch\r", "--watch\r\n", "s0")
 	term.press("\x03", "» ")
 	term.press("encrypt hush-hush\r", "secret-key-path", "» ")
 	term.press("exit\r")

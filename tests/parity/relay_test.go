@@ -115,8 +115,19 @@ func TestAHeldShardOutlivesTheUpstreamsBinlog(t *testing.T) {
 	// A relay log that is started late reaches back to the hold.
 	s.do("start-relay -s s0")
 	require.LessOrEqual(t, s.awaitLevelRelay().FirstBinlog, needed)
-	s.AwaitHeld("t", harness.ShardName("s0", s.db1))
-	require.NotContains(t, s.do("query-status t"), "lets it expire")
+	// The subtask starts anew for it, and warns of nothing until it has come to the hold again.
+	var subtask harness.Subtask
+	s.Await("the hold to be read from the relay log", func() error {
+		subtasks, err := s.Status("t")
+		if err != nil {
+			return err
+		}
+		if subtask = subtasks[0]; subtask.Sync.BinlogType != "local" || subtask.Sync.SecondsBehindMaster < 9*24*3600 {
+			return fmt.Errorf("the status is %+v", subtask)
+		}
+		return nil
+	})
+	require.Empty(t, subtask.Sync.Warnings)
 	require.Zero(t, s.metric("dm_worker_binlog_expiry_ratio"))
 	last := s.db1.Insert(1)
 	s.churn()

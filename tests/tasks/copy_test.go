@@ -58,7 +58,7 @@ func (j *job) keepWriting(log, shard *harness.Table) (stop func()) {
 	var writer errgroup.Group
 	writer.Go(func() error {
 		for n := 1; stopped.Err() == nil; n++ {
-			_, err := j.up.SQL.ExecContext(ctx, fmt.Sprintf(`BEGIN; INSERT INTO %[1]s VALUES (-1, REPEAT('y', 1000)); DELETE FROM %[1]s WHERE id = %[3]d;
+			_, err := j.up.SQL.ExecContext(ctx, fmt.Sprintf(`BEGIN; INSERT INTO %[1]s VALUES (-1, REPEAT('y', 1000)); DELETE FROM %[1]s ORDER BY id DESC LIMIT 1;
 				UPDATE %[2]s SET id = id - 1 WHERE id = 2 - 2 * %[3]d; INSERT INTO %[2]s VALUES (-2 * %[3]d, 'new'); COMMIT`,
 				log, shard, n))
 			if err != nil {

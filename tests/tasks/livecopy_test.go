@@ -168,8 +168,11 @@ func TestCopyOfASemiSyncSource(t *testing.T) {
 		})
 		begin()
 		j.Await("the copy to have begun", func() error {
-			if len(j.copyStatus().Copies) == 0 && j.copyStatus().Unit != "Dump" && !tb.to.Has(int64(-1-round)) {
-				return fmt.Errorf("the status is %+v", j.copyStatus())
+			status := j.copyStatus()
+			// The target's table may not exist yet.
+			arrived, _ := j.down.Query("SELECT 1 FROM "+tb.to.String()+" WHERE id = ?", -1-round)
+			if len(status.Copies) == 0 && status.Unit != "Dump" && len(arrived) == 0 {
+				return fmt.Errorf("the status is %+v", status)
 			}
 			return nil
 		})

@@ -153,6 +153,8 @@ func carryOver(s *site, rolling bool) {
 	s.AwaitHeld("t", held.first(), waiting.first())
 	s.down.Exec("INSERT INTO other.blocked VALUES (-1, 'in the way')")
 	s.up.Exec("INSERT INTO other.blocked VALUES (-1, 'wanted')")
+	s.AwaitBlocked("t", blocked.first())
+	s.Ctl("resume-task", "t") // This saves a checkpoint, with the time of the block.
 	blockedBefore := s.AwaitBlocked("t", blocked.first())
 	churn(append(all, resting)...)
 	s.awaitEqual(waived, executed, midway, bag)
