@@ -11,7 +11,7 @@ import (
 )
 
 // Mask stands in for a secret in text that is shown to an operator.
-const Mask = "******"
+const Mask = security.Mask
 
 // Security is a `security` block, or the TLS settings of a program.
 type Security = security.Config

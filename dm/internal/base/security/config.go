@@ -49,9 +49,22 @@ func (c Config) Load() (Config, error) {
 	return c, nil
 }
 
-// WithoutContent returns the paths and the allowed names, which are safe to show.
+// Mask stands in for a secret in text that is shown to an operator.
+const Mask = "******"
+
+// WithoutContent returns the paths and the allowed names, which are safe to show. Content that has no path
+// gets Mask for one, so that a file made from the result is refused and does not turn TLS off.
 func (c Config) WithoutContent() Config {
-	return Config{SSLCA: c.SSLCA, SSLCert: c.SSLCert, SSLKey: c.SSLKey, CertAllowedCN: c.CertAllowedCN}
+	shown := func(loaded []byte, encoded, path string) string {
+		if path == "" && len(loaded)+len(encoded) > 0 {
+			return Mask
+		}
+		return path
+	}
+	return Config{
+		SSLCA: shown(c.SSLCABytes, c.SSLCABase64, c.SSLCA), SSLCert: shown(c.SSLCertBytes, c.SSLCertBase64, c.SSLCert),
+		SSLKey: shown(c.SSLKeyBytes, c.SSLKeyBase64, c.SSLKey), CertAllowedCN: c.CertAllowedCN,
+	}
 }
 
 func content(key string, loaded []byte, encoded, path string) ([]byte, error) {
@@ -64,6 +77,8 @@ func content(key string, loaded []byte, encoded, path string) ([]byte, error) {
 			return nil, dmerr.BadConfig.Wrap(err, "%s-base64 is not base64", key).Fix("Encode the whole PEM file, as `base64 -w0` does.")
 		}
 		return decoded, nil
+	case path == Mask:
+		return nil, dmerr.BadConfig.New("%s is masked, as `config` prints it", key).Fix("Give the path of the PEM file, or its content under %s-base64.", key)
 	case path != "":
 		return readPEM(key, path)
 	}

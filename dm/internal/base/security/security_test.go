@@ -134,3 +134,13 @@ func TestPasswords(t *testing.T) {
 	_, err = security.ReadKey(path)
 	require.ErrorContains(t, err, "64 hexadecimal digits")
 }
+
+func TestShownSettingsDoNotTurnTLSOff(t *testing.T) {
+	for key, c := range map[string]security.Config{
+		"ssl-ca": {SSLCABase64: "Y2E="}, "ssl-cert": {SSLCertBytes: []byte("certificate")}, "ssl-key": {SSLKeyBase64: "a2V5"},
+	} {
+		_, err := c.WithoutContent().Client()
+		require.ErrorContains(t, err, key+" is masked")
+	}
+	require.Equal(t, security.Config{SSLCA: "ca.pem"}, security.Config{SSLCA: "ca.pem", SSLCABytes: []byte("ca")}.WithoutContent())
+}
