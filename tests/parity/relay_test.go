@@ -139,6 +139,10 @@ func TestAHeldShardOutlivesTheUpstreamsBinlog(t *testing.T) {
 	require.NoError(t, err, "%.2000s", text)
 	require.Contains(t, string(text), fmt.Sprintf("###   @1=%d\n", last))
 
+	// The source's file does not know of start-relay.
+	require.Contains(t, s.Ctl("operate-source", "update", s.WriteFile("source.yaml", s.source.YAML())).String(), "keeps its relay log")
+	s.awaitLevelRelay()
+
 	newest := s.purgeUpstream(s.up)
 	require.Contains(t, s.refused("purge-relay -s s0 -f "+newest), "needs the relay log from")
 	s.do("purge-relay -s s0 --inactive")

@@ -89,6 +89,23 @@ func (s *Source) YAML(password string) (string, error) {
 	return encodeYAML(shown)
 }
 
+// KeepRelay carries over what `start-relay` may have stored, unless the source's file says otherwise.
+func (s *Source) KeepRelay(stored *Source, file string) error {
+	r, err := readYAML("the source file", file, new(Source))
+	if err != nil {
+		return err
+	}
+	if _, named := r.lines["enable-relay"]; named || !stored.EnableRelay {
+		return nil
+	}
+	if _, named := r.lines["relay-dir"]; !named {
+		s.RelayDir = stored.RelayDir
+	}
+	s.EnableRelay = true
+	s.notices = append(s.notices, "the file does not set enable-relay, so the source keeps its relay log; `stop-relay` ends it")
+	return nil
+}
+
 // CheckEnabled fails for a source on which no task may run.
 func (s *Source) CheckEnabled() error {
 	if s.Enable {

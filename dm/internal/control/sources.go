@@ -56,9 +56,12 @@ func (s *Service) UpdateSources(ctx context.Context, files []string) (Stored, er
 	if err != nil {
 		return Stored{}, err
 	}
-	for _, source := range sources {
+	for i, source := range sources {
 		stored, err := store.Source(ctx, s.etcd, source.SourceID)
 		if err != nil {
+			return Stored{}, err
+		}
+		if err := source.KeepRelay(stored, files[i]); err != nil {
 			return Stored{}, err
 		}
 		source.ServerID = cmp.Or(source.ServerID, stored.ServerID)

@@ -99,11 +99,13 @@ func (c *Cluster) assign() []store.Binding {
 		w.Source = source
 		bindings = append(bindings, store.Binding{Source: source, Worker: w.Name})
 	}
-	// Workers that return or keep a relay log choose first, so that no stranger takes a source whose files they hold.
+	// Workers that keep a relay log choose first, then those that return, so that no stranger takes a source whose files they hold.
 	recent := slices.SortedStableFunc(slices.Values(c.Workers), func(a, b *Worker) int { return cmp.Compare(b.lastBound, a.lastBound) })
-	for _, w := range recent {
-		if source := cmp.Or(w.Relay, w.lastSource); w.takes(source) && c.HasSource(source) && c.WorkerOf(source) == nil {
-			give(w, source)
+	for _, relayOnly := range []bool{true, false} {
+		for _, w := range recent {
+			if source := cmp.Or(w.Relay, w.lastSource); (w.Relay != "" || !relayOnly) && w.takes(source) && c.HasSource(source) && c.WorkerOf(source) == nil {
+				give(w, source)
+			}
 		}
 	}
 	// When workers are short, sources with tasks go first.

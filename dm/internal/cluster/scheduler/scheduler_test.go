@@ -97,6 +97,18 @@ func TestSourcesFollowTheWorkers(t *testing.T) {
 	require.Len(t, last[0], 1)
 }
 
+func TestASpareWithARelayLogGoesBeforeAFormerWorker(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	for _, name := range []string{"former", "present", "spare"} {
+		f.online(name, true)
+	}
+	f.ok(f.AddSources(ctx, sources("s0"), "former"))
+	f.ok(f.TransferSource(ctx, "s0", "present"))
+	f.ok(f.StartRelay(ctx, RelayRequest{Source: "s0", Workers: []string{"spare"}}))
+	f.offline("present")
+	require.Equal(t, map[string]string{"spare": "s0"}, f.bindings())
+}
+
 func TestSourceWithATaskGetsTheOnlyWorker(t *testing.T) {
 	f := newFixture(t)
 	f.ok(f.AddSources(t.Context(), sources("s0", "s1"), ""))

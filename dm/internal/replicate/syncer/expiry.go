@@ -18,6 +18,8 @@ const expiryWarning = 0.5
 type expiry struct {
 	pin       flow.Stopped
 	age, kept time.Duration
+	// relayed says that there is a relay log, which begins too late.
+	relayed bool
 }
 
 func (p *progress) expiry(ctx context.Context, upstream *binlog.Source) expiry {
@@ -29,7 +31,7 @@ func (p *progress) expiry(ctx context.Context, upstream *binlog.Source) expiry {
 	if err != nil {
 		return expiry{}
 	}
-	return expiry{p.First, time.Since(time.Unix(int64(p.First.Logged), 0)), kept}
+	return expiry{p.First, time.Since(time.Unix(int64(p.First.Logged), 0)), kept, upstream.Relay != nil}
 }
 
 func (e expiry) share() float64 {
@@ -43,8 +45,12 @@ func (e expiry) warning() string {
 	if e.share() <= expiryWarning {
 		return ""
 	}
-	return fmt.Sprintf("%s needs the binlog from %s on, which is %s old, and the source lets it expire after %s: "+
-		"release the shard, keep a copy with `dmctl start-relay`, or raise binlog_expire_logs_seconds", e.pin.Name, e.pin.At, span(e.age), span(e.kept))
+	remedies := "release the shard, keep a copy with `dmctl start-relay`,"
+	if e.relayed {
+		remedies = "the relay log lacks that file, so release the shard"
+	}
+	return fmt.Sprintf("%s needs the binlog from %s on, which is %s old, and the source lets it expire after %s: %s or raise binlog_expire_logs_seconds",
+		e.pin.Name, e.pin.At, span(e.age), span(e.kept), remedies)
 }
 
 func span(d time.Duration) string {
