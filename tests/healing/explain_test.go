@@ -76,6 +76,16 @@ func TestConflictsExplainThemselves(t *testing.T) {
 			r.flows(last, vToW)
 			r.healed(1)
 		}},
+		scenario{name: "a ruling on many shards names the odd one's DDL", shards: 25, run: func(r *rollout) {
+			held := slices.SortedFunc(slices.Values(r.shards[1:]), func(a, b *shard) int { return strings.Compare(a.name, b.name) })
+			for _, s := range held[:len(held)-1] {
+				s.Alter(toBin)
+			}
+			held[len(held)-1].Alter(toGeneral)
+			r.awaitHeld(held...)
+			r.paste("--force-remove")
+			require.Contains(r.t, strings.ToLower(r.Ctl("shard-ddl-lock", "history", r.lock).Stdout), "utf8mb4_general_ci\"")
+		}},
 		scenario{name: "check refuses what it cannot judge", run: func(r *rollout) {
 			for sql, mention := range map[string]string{
 				"ALTER TABLE " + r.target.String() + " ADD c INT":   "upstream shard",

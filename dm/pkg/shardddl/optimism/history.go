@@ -57,11 +57,20 @@ func (l *Lock) newRuling(req Request, named, released []Shard, plan *Plan) Rulin
 		released = append(named[:1:1], slices.DeleteFunc(slices.Clone(released), func(s Shard) bool { return s == named[0] })...)
 	}
 	for _, shard := range released[:min(len(released), historyShardLimit)] {
-		member := l.members[shard]
-		ruling.Shards = append(ruling.Shards, RuledShard{shard, member.At})
+		ruling.Shards = append(ruling.Shards, RuledShard{shard, l.members[shard].At})
+	}
+	// Only shards with a further DDL count towards the limit here, so that the odd one among many is named.
+	differing := 0
+	for _, shard := range released {
+		member, before := l.members[shard], len(ruling.DDLs)
 		for _, text := range member.DDLs {
 			if plan.Releases[member.Group].Ruling == req.Action && !slices.Contains(ruling.DDLs, text) {
 				ruling.DDLs = append(ruling.DDLs, text)
+			}
+		}
+		if len(ruling.DDLs) > before {
+			if differing++; differing == historyShardLimit {
+				break
 			}
 		}
 	}
