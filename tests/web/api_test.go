@@ -179,6 +179,14 @@ func (s script) repairs() {
 	s.call(200, "POST /tasks/t/verify", "{"+target+"}").has("equal=false", "tables.0.missing=2")
 	s.call(200, "POST /tasks/t/resync", `{"wait": true, `+target+"}").has("tables.0.inserted=2")
 	s.call(200, "POST /tasks/t/verify", "").has("equal=true")
+
+	s.up.Table("db9", "tb").Create(definition).Insert(1)
+	s.Ctl("wait-task", "t")
+	s.up.Exec("DROP DATABASE db9")
+	s.Ctl("wait-task", "t")
+	s.down.Exec("INSERT INTO merged.tb (id) VALUES (-1), (-2)")
+	s.call(200, "POST /tasks/t/resync", `{"wait": true, "delete_extra": true, "keep_retired": true}`).has("tables.0.deleted=2")
+	s.call(200, "POST /tasks/t/resync", `{"wait": true, "delete_extra": true}`).has("tables.0.deleted=1")
 }
 
 func (s script) schemas() {

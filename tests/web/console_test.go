@@ -196,6 +196,21 @@ func (o operator) repair() {
 	o.see("2 rows inserted")
 	o.press("Verify")
 	o.see("1 of 1 tables equal")
+
+	retired := o.up.Table("db9", "tb").Create(definition)
+	kept := retired.Insert(1)
+	o.Ctl("wait-task", "t")
+	o.up.Exec("DROP TABLE db9.tb")
+	o.Ctl("wait-task", "t")
+	o.down.Exec("INSERT INTO merged.tb (id) VALUES (-1), (-2)")
+	o.tick("A resync also deletes the rows that no shard has")
+	o.press("Resync")
+	o.see("2 deleted")
+	require.True(o.site.t, o.merged.Has(kept))
+	o.tick("Even those of dropped and truncated shards, which Verify does not count")
+	o.press("Resync")
+	o.see("1 deleted")
+	require.False(o.site.t, o.merged.Has(kept))
 }
 
 func (o operator) stopAndStart() {

@@ -71,6 +71,10 @@ func resync(r request) (result outcome, err error) {
 		return result, err
 	}
 	request := control.ResyncRequest{Task: r.Get("task"), Target: target, DeleteExtra: r.Has("delete-extra"), Wait: true}
+	if r.Has("delete-retired") && !request.DeleteExtra {
+		return result, dmerr.BadRequest.New("a dropped shard's rows are deleted only with the other rows that no shard has").Fix("Tick both, or neither.")
+	}
+	request.KeepRetired = request.DeleteExtra && !r.Has("delete-retired")
 	err = r.actions.Resync(r.ctx, request, func(report *pb.ResyncResponse) error {
 		if report.Done {
 			var rows [][]string

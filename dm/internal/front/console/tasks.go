@@ -88,7 +88,7 @@ func updateTask(r request) (outcome, error) {
 		return outcome{}, dmerr.BadRequest.New("the file is that of task %q, and this page changes %q", task.Name, r.Get("task")).
 			Fix("Keep the name: a task cannot be renamed.")
 	}
-	updated, err := r.actions.ChangeTask(r.ctx, task, r.Has("dry-run"))
+	updated, err := r.actions.ChangeTask(r.ctx, task, !r.Has("apply"))
 	result, err := stored("The task is changed.", task.Name, updated.Started, err)
 	rows := make([][]string, len(updated.Changes))
 	for i, change := range updated.Changes {
@@ -98,7 +98,7 @@ func updateTask(r request) (outcome, error) {
 	switch {
 	case len(rows) == 0:
 		result.Title, result.next = "The file changes nothing.", ""
-	case r.Has("dry-run"):
+	case !r.Has("apply"):
 		result.Title, result.next = "This is what would change. Nothing has yet.", ""
 	}
 	return result, err

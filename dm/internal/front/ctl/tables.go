@@ -28,15 +28,18 @@ func rowsOf[T any](items []T, row func(T) []string) (rows [][]string) {
 	return rows
 }
 
-// problems gives each a paragraph that ends with its commands.
+// problems gives each a paragraph that ends with its commands. Those of no task have "" for it.
 func (s *sheet) problems(task string, problems []health.Problem) {
+	if task != "" {
+		task = ", in task " + task
+	}
 	few(s, problems, func(problems []health.Problem) {
 		for _, p := range problems {
 			age := health.Age(p.Since)
 			if age != "" {
 				age = " for " + age
 			}
-			s.heading(p.Level, "%s%s: %s, in task %s", strings.ToUpper(string(p.Kind)), age, p.Where, task)
+			s.heading(p.Level, "%s%s: %s%s", strings.ToUpper(string(p.Kind)), age, p.Where, task)
 			s.lines("  ", p.What)
 			s.lines("  ", p.Remedy)
 			for _, command := range p.Commands {
@@ -53,14 +56,23 @@ func (s *sheet) status(status *pb.QueryStatusListResponse, detail bool) {
 	for _, task := range tasks {
 		s.problems(task.Name, task.Problems)
 	}
+	var relays []*pb.SourceStatus
 	for _, source := range status.Sources {
-		if !source.Result && len(source.SubTaskStatus) == 0 {
+		if source.SourceStatus.GetRelayStatus() != nil {
+			relays = append(relays, source.SourceStatus)
+		}
+		if len(source.SubTaskStatus) > 0 {
+			continue
+		}
+		s.problems("", health.RelayProblems(source.SourceStatus))
+		if !source.Result {
 			s.failure(source.Msg)
 			s.gap()
 		}
 	}
 	if len(tasks) == 0 {
-		s.line("There is no task. `dmctl start-task <file>` starts one.")
+		s.line("There is no task here. `dmctl start-task <file>` starts one.")
+		s.gap()
 	}
 	s.table([]string{"TASK", "STATE", "SOURCES", "LAG", "ROWS/S", "COPIED"}, rowsOf(tasks, func(t *health.Task) []string {
 		copied := "-"
@@ -78,6 +90,12 @@ func (s *sheet) status(status *pb.QueryStatusListResponse, detail bool) {
 				return []string{c.Target, c.Source, c.State, humanize.Comma(c.Rows), humanize.Comma(c.EstimatedRows), c.Eta}
 			}))
 		})
+	}
+	if detail {
+		s.table([]string{"RELAY LOG OF", "WORKER", "STAGE", "FROM", "UP TO", "SIZE"}, rowsOf(relays, func(source *pb.SourceStatus) []string {
+			r := source.RelayStatus
+			return []string{source.Source, source.Worker, r.Stage.String(), r.FirstBinlog, r.RelayBinlog, humanize.IBytes(uint64(r.Bytes))}
+		}))
 	}
 }
 
@@ -195,8 +213,8 @@ func (s *sheet) way(way *pb.WayOut) {
 // verdicts is verify-task.
 func (s *sheet) verdicts(task string, equal bool, reply *pb.VerifyTaskResponse) {
 	s.summary(equal, reply.Msg)
-	if !equal {
-		s.line("    %s", health.ResyncCommand(task))
+	for _, line := range health.Mending(task, reply.Tables) {
+		s.line("%s", line)
 	}
 	few(s, health.UnequalFirst(reply.Tables), func(tables []*pb.TableVerdict) {
 		s.table([]string{"TABLE", "VERDICT", "ROWS", "MISSING", "CHANGED", "EXTRA"}, rowsOf(tables, health.VerdictRow))

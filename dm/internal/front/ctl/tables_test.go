@@ -221,3 +221,26 @@ func TestWatchRedrawsUntilInterrupted(t *testing.T) {
 	}
 	require.Equal(t, 1, master.run(t, "query-status --watch --rpc-timeout=soon").exit, "a mistake ends it")
 }
+
+func TestTablesShowRelayLogsAndExtraRows(t *testing.T) {
+	full := &pb.RelayStatus{
+		Stage: pb.Stage_Running, FirstBinlog: "b.1", RelayBinlog: "(b.2, 4)", Bytes: 2048,
+		Result: &pb.ProcessResult{Errors: []*pb.ProcessError{{Message: "the disk is full", Workaround: "Make room."}}},
+	}
+	replies := stuck(1)
+	status := replies["QueryStatus"].(*pb.QueryStatusListResponse)
+	status.Sources[0].SourceStatus.RelayStatus = full
+	status.Sources = append(status.Sources, &pb.QueryStatusResponse{Result: true, SourceStatus: &pb.SourceStatus{Source: "s0", Worker: "spare", RelayStatus: full}})
+	replies["VerifyTask"] = &pb.VerifyTaskResponse{Done: true, Msg: "It differs.", Tables: []*pb.TableVerdict{{Target: "a", Extra: 1}}}
+	master := startMaster(t, replies, nil)
+
+	shown := master.run(t, "query-status -s s0 --output table").stdout
+	require.Regexp(t, `shop +held .*\nall +warning `, shown)
+	require.Contains(t, shown, "WARNING: the relay log of source s0 on spare\n  the disk is full\n  Make room.")
+	require.Regexp(t, `s0 +spare +Running +b.1 +\(b.2, 4\) +2.0 KiB`, shown)
+	require.NotContains(t, shown, "resume-task")
+
+	shown = master.run(t, "verify-task shop --output table").stdout
+	require.Contains(t, shown, "dmctl resync shop --delete-extra --keep-retired --wait")
+	require.Equal(t, 1, strings.Count(shown, "dmctl resync"))
+}

@@ -64,15 +64,28 @@ func (p Problem) because(text string) Problem {
 	return p
 }
 
+func failureText(failure *pb.ProcessError) string {
+	return strings.Trim(failure.Message+": "+dmerr.Parse(failure.RawCause).Plain(), ": ")
+}
+
+// RelayProblems lists what keeps a worker's relay log from being written. Tasks read the upstream meanwhile.
+func RelayProblems(source *pb.SourceStatus) (problems []Problem) {
+	for _, failure := range source.GetRelayStatus().GetResult().GetErrors() {
+		problems = append(problems, Problem{
+			Kind: Warning, Level: Notice, Where: "the relay log of source " + source.Source + " on " + source.Worker, What: failureText(failure), Remedy: failure.Workaround,
+		})
+	}
+	return problems
+}
+
 // problemsOf lists what is wrong on one source, short of what the sources share: locks and target tables.
 func problemsOf(source *pb.QueryStatusResponse, s Subtask) (problems []Problem) {
 	where := "source " + s.Source
 	note := func(p Problem) { problems = append(problems, p) }
 	resume := []string{fmt.Sprintf("dmctl resume-task %s -s %s", optimism.ShellWord(s.Name), optimism.ShellWord(s.Source))}
-	failures := slices.Concat(s.GetResult().GetErrors(), source.SourceStatus.GetResult().GetErrors(), source.SourceStatus.GetRelayStatus().GetResult().GetErrors())
+	failures := slices.Concat(s.GetResult().GetErrors(), source.SourceStatus.GetResult().GetErrors())
 	for _, failure := range failures {
-		what := strings.Trim(failure.Message+": "+dmerr.Parse(failure.RawCause).Plain(), ": ")
-		note(Problem{Kind: Failed, Level: Trouble, Where: where, What: what, Remedy: failure.Workaround, Commands: resume})
+		note(Problem{Kind: Failed, Level: Trouble, Where: where, What: failureText(failure), Remedy: failure.Workaround, Commands: resume})
 	}
 	switch {
 	case !source.Result:
@@ -114,6 +127,7 @@ func problemsOf(source *pb.QueryStatusResponse, s Subtask) (problems []Problem) 
 	if lag := time.Duration(sync.GetSecondsBehindMaster()) * time.Second; lag > lagLimit && len(problems)+len(sync.GetHeldShards()) == 0 {
 		note(Problem{Kind: Lagging, Level: Notice, Where: where, What: "the target is " + Span(lag) + " behind"})
 	}
+	problems = append(problems, RelayProblems(source.SourceStatus)...)
 	for _, warning := range sync.GetWarnings() {
 		note(Problem{Kind: Warning, Level: Notice, Where: where}.because(warning))
 	}

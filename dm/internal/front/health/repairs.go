@@ -7,9 +7,23 @@ import (
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
 
-// ResyncCommand mends every table of a task.
-func ResyncCommand(task string) string { return "dmctl resync " + optimism.ShellWord(task) + " --wait" }
-
+// Mending returns the lines that say how to end the differences in some verdicts.
+func Mending(task string, tables []*pb.TableVerdict) (lines []string) {
+	var lacking, extra bool
+	for _, t := range tables {
+		if !t.Equal {
+			lacking, extra = lacking || t.Missing+t.Changed > 0 || t.Extra == 0, extra || t.Extra > 0
+		}
+	}
+	resync := "    dmctl resync " + optimism.ShellWord(task)
+	if lacking {
+		lines = append(lines, resync+" --wait")
+	}
+	if extra {
+		lines = append(lines, "  If the extra rows do not belong there:", resync+" --delete-extra --keep-retired --wait")
+	}
+	return lines
+}
 // VerdictRow gives a table, its verdict, and its rows: all, missing, changed and extra.
 func VerdictRow(t *pb.TableVerdict) []string {
 	verdict := "differs"

@@ -31,7 +31,8 @@ func (a api) ResyncTask(ctx context.Context, request spec.ResyncTaskRequestObjec
 	var last *pb.ResyncResponse
 	body := request.Body
 	err := a.actions(ctx).Resync(ctx, control.ResyncRequest{
-		Task: request.TaskName, Target: tableOf(body.Target), DeleteExtra: value(body.DeleteExtra), DryRun: value(body.DryRun), Wait: value(body.Wait),
+		Task: request.TaskName, Target: tableOf(body.Target), DeleteExtra: value(body.DeleteExtra), KeepRetired: value(body.KeepRetired),
+		DryRun: value(body.DryRun), Wait: value(body.Wait),
 	}, keepLast(&last))
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -67,6 +68,11 @@ func taskOf(given spec.Task, stored []*config.Subtask) (_ *config.Task, notices 
 	for _, rule := range given.TableMigrateRule {
 		if named(subtasks, rule.Source.SourceName) == nil {
 			notices = append(notices, "the table rules of source "+rule.Source.SourceName+" have no effect: source_conf does not list it")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(value(given.BinlogFilterRule))) {
+		if !slices.ContainsFunc(given.TableMigrateRule, func(rule spec.TableRule) bool { return slices.Contains(value(rule.BinlogFilterRule), name) }) {
+			notices = append(notices, "the filter "+name+" has no effect: no table rule names it")
 		}
 	}
 	return task, slices.Compact(notices), nil

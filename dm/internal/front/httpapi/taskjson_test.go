@@ -149,3 +149,11 @@ func TestRequestsAreHeldAgainstTheDocument(t *testing.T) {
 		require.NotContains(t, err.Error(), "s3cret")
 	}
 }
+
+func TestAFilterThatNoRuleNamesIsWarnedOf(t *testing.T) {
+	task := given(t)
+	task.TableMigrateRule = task.TableMigrateRule[1:]
+	_, notices, err := taskOf(task, nil)
+	require.NoError(t, err)
+	require.Equal(t, []string{"the filter ddl has no effect: no table rule names it"}, notices)
+}

@@ -178,7 +178,7 @@ func (a api) ConvertTask(ctx context.Context, request spec.ConvertTaskRequestObj
 	if err != nil {
 		return nil, err
 	}
-	warn(ctx, notices...)
+	warn(ctx, append(notices, task.Notices()...)...)
 	warnOfUnshown(ctx, subtasks)
 	file, err := config.TaskYAML(subtasks)
 	return spec.ConvertTask200JSONResponse{Task: taskJSON(subtasks), TaskConfigFile: file}, err

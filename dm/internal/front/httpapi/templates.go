@@ -83,7 +83,7 @@ func (a api) putTemplate(ctx context.Context, given spec.Task, overwrite bool) (
 	if err != nil {
 		return spec.Task{}, err
 	}
-	warn(ctx, notices...)
+	warn(ctx, append(notices, task.Notices()...)...)
 	template.MetaSchema = &task.MetaSchema
 	document, err := json.Marshal(template)
 	if err != nil {

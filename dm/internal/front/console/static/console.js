@@ -74,7 +74,8 @@ function say(place, kind, text) {
 
 async function send(form, button) {
   const place = form.querySelector(".result") ?? document.getElementById("notice");
-  const body = new URLSearchParams(new FormData(form, button));
+  const body = new URLSearchParams(new FormData(form));
+  if (button?.name) body.append(button.name, button.value);
   say(place, "busy", "Working…");
   try {
     const reply = await fetch(button?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body });

@@ -1107,6 +1107,7 @@ components:
       properties:
         target: {$ref: "#/components/schemas/TargetTable"}
         delete_extra: {type: boolean, description: Also delete the rows that no shard has.}
+        keep_retired: {type: boolean, description: "With delete_extra, spare the rows of dropped and truncated shards."}
         dry_run: {type: boolean, description: Only say what would change.}
         wait: {type: boolean, description: "Reply when the tables are done, and not when they have begun."}
     Resynced:

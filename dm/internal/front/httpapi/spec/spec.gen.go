@@ -586,6 +586,9 @@ type Resync struct {
 	// DryRun Only say what would change.
 	DryRun *bool `json:"dry_run,omitempty"`
 
+	// KeepRetired With delete_extra, spare the rows of dropped and truncated shards.
+	KeepRetired *bool `json:"keep_retired,omitempty"`
+
 	// Target A table of the target. Without it, all that the task writes.
 	Target *TargetTable `json:"target,omitempty"`
 
