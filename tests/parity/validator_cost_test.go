@@ -3,6 +3,7 @@
 package parity_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -12,8 +13,10 @@ import (
 // BenchmarkValidator drains equal backlogs into TiDB, in turn without and with the validator. It
 // also reports the CPU time that the worker and both databases spend, which other load disturbs less.
 func BenchmarkValidator(b *testing.B) {
-	const statements, rowsEach = 50, 2000
+	const statements, rowsEach = 250, 2000
 	s := newSite(b, mysql(b), harness.TiDB(b), harness.Options{})
+	// By default it would sleep through most of a backlog.
+	s.validateWith(keys{"mode": "none", "validate-interval": "1s"})
 	s.start()
 	cpu := func() time.Duration {
 		total := s.Workers[0].Usage().CPU
@@ -41,6 +44,12 @@ func BenchmarkValidator(b *testing.B) {
 			s.wait("t")
 			wall[mode], spent[mode] = wall[mode]+time.Since(began), spent[mode]+cpu()-before
 			if mode == "on" {
+				var checked int
+				status := s.awaitValidators("answer", func(validatorStatus) bool { return true }).Validators[0].ProcessedRowsStatus
+				if _, err := fmt.Sscanf(status, "insert/update/delete: %d", &checked); err != nil || checked == 0 {
+					b.Fatalf("the validator has checked nothing: %s", status)
+				}
+				b.ReportMetric(float64(checked), "rows-checked")
 				s.do("validation stop t")
 			}
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmerge/dm/internal/testdb"
 	"github.com/shardmerge/dm/tests/harness"
 )
 
@@ -20,6 +21,7 @@ type wrongRow struct{ ID, SrcTable, SrcData, DstData, ErrorType, Message string 
 type validatorStatus struct {
 	Source, Mode, Stage, ValidatorBinlog                   string
 	ProcessedRowsStatus, ErrorRowsStatus, CutoverBinlogPos string
+	Result                                                 struct{ Errors []struct{ Message string } }
 }
 
 type validation struct {
@@ -136,6 +138,74 @@ func TestABusyHealthyTaskHasNoWrongRow(t *testing.T) {
 	// It was looking all the while: each source reports its own shard's row, once.
 	s.down.Exec(fmt.Sprint("UPDATE merged.tb SET n = 8 WHERE id = ", db3.DB.Value("SELECT MIN(id) FROM db3.tb")))
 	require.Equal(t, db3.String(), s.awaitWrong(1)[0].SrcTable)
+}
+
+// twoSources has the validator run on a site whose second source, s1, has a third shard.
+func twoSources(t *testing.T, prepare func(second *harness.DB)) (*site, *harness.Table) {
+	second := mysql(t)
+	prepare(second)
+	s := newSite(t, mysql(t), mysql(t), harness.Options{Workers: 2})
+	db3 := second.Table("db3", "tb").Create(keyed)
+	s.task.Sources = append(s.task.Sources, &harness.Source{ID: "s1", DB: second})
+	s.validateWith(keys{"mode": "full", "validate-interval": "200ms"})
+	s.start(db3)
+	return s, db3
+}
+
+func TestAPausedSourceHidesNoWrongRowOfAnother(t *testing.T) {
+	t.Parallel()
+	s, db3 := twoSources(t, func(*harness.DB) {})
+	gone, spoilt := db3.Insert(1), s.db1.Insert(1)
+	s.exact(db3)
+	s.do("pause-task t -s s1")
+	db3.DB.Exec(fmt.Sprint("DELETE FROM db3.tb WHERE id = ", gone))
+	s.down.Exec(fmt.Sprint("UPDATE merged.tb SET v = 'spoilt' WHERE id = ", spoilt))
+	require.Equal(t, "Column data not matched", s.awaitWrong(1)[0].ErrorType)
+}
+
+func TestNoChangeCountsAsJudgedWhileAnotherSourceIsAway(t *testing.T) {
+	t.Parallel()
+	var link *testdb.Proxy
+	s, _ := twoSources(t, func(second *harness.DB) { link = second.Proxy() })
+	before := s.awaitValidated().Validators[0]
+	s.do("validation stop t")
+	s.db1.Insert(1)
+	s.Ctl("wait-task", "t")
+	link.SetDown(true)
+	s.do("validation start t -s s0")
+	failing := await(s, "the validator to fail", "validation status t", func(v validation) bool { return len(v.Validators[0].Result.Errors) > 0 })
+	require.Equal(t, before.ValidatorBinlog, failing.Validators[0].ValidatorBinlog)
+	link.SetDown(false)
+	s.do("validation start t")
+	require.NotEqual(t, before.ProcessedRowsStatus, s.awaitValidated().Validators[0].ProcessedRowsStatus)
+}
+
+func TestTheErrorsOfATableEndWhenItLeavesTheTask(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, mysql(t), mysql(t), harness.Options{})
+	s.up.Table("other", "side").Create(keyed).Insert(1)
+	s.task.Databases = append(s.task.Databases, "other")
+	s.validateWith(keys{"mode": "full", "validate-interval": "200ms"})
+	s.start()
+	s.down.Exec("DELETE FROM other.side")
+	s.awaitWrong(1)
+	s.task.Databases = s.task.Databases[:1]
+	s.validateWith(keys{"mode": "none", "validate-interval": "200ms"})
+	require.Contains(t, s.Ctl("update-task", s.WriteFile("task.yaml", s.task.YAML())).String(), "validation stop")
+	s.requireErrors("0/0/1")
+}
+
+func TestAMissingRowIsReportedAfterATakeoverFromStock(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, mysql(t), mysql(t), harness.Options{})
+	lost := s.db1.Insert(1)
+	s.start()
+	s.do("stop-task t")
+	// What is left is the checkpoint table of a stock worker.
+	s.down.Exec("DROP TABLE dm_meta.t_syncer_state", fmt.Sprint("DELETE FROM merged.tb WHERE id = ", lost))
+	s.validateWith(keys{"mode": "full", "validate-interval": "200ms"})
+	s.StartTask(s.task)
+	require.Equal(t, "Expected rows not exist", s.awaitWrong(1)[0].ErrorType)
 }
 
 func TestValidationCommands(t *testing.T) {

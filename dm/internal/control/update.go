@@ -117,7 +117,9 @@ func (s *Service) revise(ctx context.Context, d *draft, stored []*config.Subtask
 			d.notices = append(d.notices, fmt.Sprintf("meta has no effect on source %q, which goes on from its checkpoint", subtask.SourceID))
 		}
 		subtask.Meta = before.Meta
-		keepValidator(before, subtask)
+		if keepValidator(before, subtask) {
+			d.notices = append(d.notices, fmt.Sprintf("the file names no validator for source %q, which keeps the one that it has; `validation stop` stops it", subtask.SourceID))
+		}
 		changed := before.ChangedKeys(subtask)
 		if partial && len(d.subtasks) < len(stored) && slices.Contains(changed, config.TargetKey) {
 			return revision, dmerr.BadRequest.New("%s changes, which all sources of the task share", config.TargetKey).Fix("Leave -s out.")

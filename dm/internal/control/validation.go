@@ -60,10 +60,13 @@ func (s *Service) announceValidators(ctx context.Context, revision int64, subtas
 }
 
 // keepValidator carries over to a subtask's new version what `validation start` has set, and no file says.
-func keepValidator(before, after *config.Subtask) {
-	if after.Validator.StartTime = before.Validator.StartTime; !after.Validator.On() {
-		after.Validator.Mode = cmp.Or(before.Validator.Mode, after.Validator.Mode)
+// It reports whether that keeps a validator which the file lacks.
+func keepValidator(before, after *config.Subtask) (kept bool) {
+	if after.Validator.StartTime = before.Validator.StartTime; after.Validator.On() {
+		return false
 	}
+	after.Validator.Mode = cmp.Or(before.Validator.Mode, after.Validator.Mode)
+	return after.Validator.On()
 }
 
 // UpdateValidation gives validators the position of a cut-over, which they check up to without pause.

@@ -24,6 +24,7 @@ func Mending(task string, tables []*pb.TableVerdict) (lines []string) {
 	}
 	return lines
 }
+
 // VerdictRow gives a table, its verdict, and its rows: all, missing, changed and extra.
 func VerdictRow(t *pb.TableVerdict) []string {
 	verdict := "differs"

@@ -94,7 +94,11 @@ func (r *run) read(ctx context.Context, goal binlog.Location) (more bool, err er
 		case event.Query != nil:
 			r.noteDDL(event.Query)
 		default:
-			taken += r.noteRows(ctx, &event)
+			changes, err := r.noteRows(ctx, &event)
+			if err != nil {
+				return false, err
+			}
+			taken += changes
 		}
 		if err := r.rest(ctx); err != nil {
 			return false, err
@@ -116,13 +120,14 @@ func (r *run) noteDDL(query *binlog.Query) {
 	}
 }
 
-// noteRows returns how many changes it has taken.
-func (r *run) noteRows(ctx context.Context, event *binlog.Event) (taken int) {
+// noteRows returns how many changes it has taken. It passes over those of a table that cannot be compared,
+// but fails while a server or the master is away, since the changes would then count as judged.
+func (r *run) noteRows(ctx context.Context, event *binlog.Event) (taken int, err error) {
 	name := event.Rows.Table
 	stored := r.own.state.Shards[name]
 	target, err := r.own.rules.Route(name)
 	if err != nil || stored == nil || stored.Table == nil || r.own.filtered(name) {
-		return 0
+		return 0, nil
 	}
 	t := r.table(target)
 	r.attempt(ctx, t, func() error {
@@ -140,7 +145,10 @@ func (r *run) noteRows(ctx context.Context, event *binlog.Event) (taken int) {
 		}
 		return nil
 	})
-	return taken
+	if dbconn.Transient(t.problem) || dmerr.NoLeader.Has(t.problem) {
+		return 0, t.problem
+	}
+	return taken, nil
 }
 
 func (t *table) note(member *compare.Table, event *binlog.Event, definition *schema.Table, changed []row.Change) error {

@@ -98,7 +98,7 @@ func (r *run) faultOf(t *table, s suspect) (fault, *compare.Table) {
 	case task.AllowsDuplicates() && compare.Rows(s.Shards) > 1 && len(s.Target) > 0:
 	case i >= 0 && len(surplus) == 0:
 		// A task that has copied nothing promises only the rows that have changed since it began.
-		if !swept || r.own.state.Source.Copied {
+		if !swept || task.Mode != config.ModeIncremental && r.own.state.Source.Started == "" {
 			return missing, lacking[i].Table
 		}
 	case i >= 0:
@@ -121,11 +121,22 @@ func (r *run) answersForStrays(t *table) bool {
 
 // judge settles the suspects that no change in the binlog explains, and reports those that truly differ.
 func (r *run) judge(ctx context.Context, t *table) error {
-	ripe, strays := compare.Groups{}, false
+	// Only a row that no shard has can be another source's doing. The others do not wait for such a source.
+	for _, strays := range []bool{false, true} {
+		if err := r.settle(ctx, t, strays); err != nil || t.layout == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) settle(ctx context.Context, t *table, strays bool) error {
+	ripe := compare.Groups{}
 	for id, s := range t.suspects {
 		if len(ripe) < mostErrors && !r.at.Point().Before(s.ripe) && (t.own[s.shard] == nil || r.own.level(s.shard)) {
-			lacking, _ := s.Unmatched()
-			ripe[id], strays = s.Group, strays || len(lacking) == 0
+			if lacking, _ := s.Unmatched(); strays == (len(lacking) == 0) {
+				ripe[id] = s.Group
+			}
 		}
 	}
 	if len(ripe) == 0 {
@@ -136,7 +147,6 @@ func (r *run) judge(ctx context.Context, t *table) error {
 	lagged := map[*compare.Table]bool{}
 	differ, _, err := before.Settle(ctx, ripe, func(ctx context.Context) error {
 		for _, s := range r.sources() {
-			// Only a row that no shard has can be another source's doing.
 			waits := len(s.byTarget[t.name]) > 0 && (s == r.own || strays)
 			if waits {
 				if err := r.catchUp(ctx, s); err != nil {

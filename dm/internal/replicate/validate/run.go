@@ -41,6 +41,8 @@ type run struct {
 	rulings  []*pb.ColumnMap
 	// sourceLeft says that the target has the checkpoint, and so the rows, of a source that has left the task.
 	sourceLeft bool
+	// awaited holds the sources that this round has waited for in vain.
+	awaited map[string]bool
 
 	tables map[schema.Name]*table
 	// standing holds the rows that are reported, and open counts the new ones by target.
@@ -129,7 +131,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 
 // round checks what the task has applied since the last. It reports whether there is more already.
 func (r *run) round(ctx context.Context) (more bool, err error) {
-	r.number, r.surveyed = r.number+1, false
+	r.number, r.surveyed, r.awaited = r.number+1, false, map[string]bool{}
 	head, err := r.own.upstream.Head(ctx)
 	if err != nil {
 		return false, err
@@ -180,15 +182,26 @@ func (r *run) rest(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// readStanding also resolves the rows of tables that the source no longer feeds, which no sweep comes to.
 func (r *run) readStanding(ctx context.Context) (err error) {
-	r.standing, err = r.book.standing(ctx)
+	if r.standing, err = r.book.standing(ctx); err != nil {
+		return err
+	}
 	r.open = map[string]int{}
+	for target := range r.own.byTarget {
+		r.open[target.String()] = 0
+	}
 	for id, state := range r.standing {
-		if state == pb.ValidateErrorState_NewErr {
+		if state != pb.ValidateErrorState_NewErr {
+			continue
+		}
+		if _, fed := r.open[id.target]; fed {
 			r.open[id.target]++
+		} else if err := r.book.mended(ctx, id); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (r *run) warn(text string) {

@@ -86,11 +86,15 @@ func (r *run) await(ctx context.Context, s *source, at binlog.Location, patience
 // catchUp waits until the target has all that a source's level shards hold now.
 func (r *run) catchUp(ctx context.Context, s *source) error {
 	const patience = 10 * time.Second
+	if r.awaited[s.id()] {
+		return errBehind
+	}
 	at, err := snapshot.Visible(ctx, s.upstream)
 	if err != nil {
 		return err
 	}
 	if err := r.await(ctx, s, at, patience); err != nil {
+		r.awaited[s.id()] = true
 		return err
 	}
 	// Positions of two servers cannot be compared.
