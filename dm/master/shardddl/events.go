@@ -191,7 +191,7 @@ func (c *coordinator) onQuestion(s *source, q question) {
 	case l == nil, len(asked.Steps) == 0:
 		c.discard(q)
 	default:
-		c.announce(l, q, optimism.DDL{At: asked.At, Global: asked.Global, Text: q.DDLs, Before: asked.Before, Steps: asked.Steps, Ends: asked.Ends})
+		c.announce(l, q, asked.DDL(q.DDLs))
 	}
 }
 

@@ -68,6 +68,11 @@ type Question struct {
 	Actual *schema.Table `json:"actual,omitempty"`
 }
 
+// DDL returns what a lock judges, given the statements' text.
+func (q *Question) DDL(text []string) optimism.DDL {
+	return optimism.DDL{At: q.At, Global: q.Global, Text: text, Before: q.Before, Steps: q.Steps, Ends: q.Ends}
+}
+
 // Operation answers an info. The master has run whatever the target needed, so DDLs is empty.
 type Operation struct {
 	ID       string                 `json:"id"`

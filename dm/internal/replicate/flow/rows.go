@@ -105,19 +105,16 @@ func (r *rowEvent) take() error {
 	if err != nil {
 		return err
 	}
-	safe := f.repeats(event.Point)
-	if s.Copy != nil && s.Copy.Repeats(event.Point) {
-		if safe = true; !s.Copy.Done && !s.Copy.Replayed {
-			s.Copy.Replayed = true
-			f.shards.touch(s)
-		}
+	repeated, overCopy := f.repeats(event.Point), s.Copy != nil && s.Copy.Repeats(event.Point)
+	if overCopy && !s.Copy.Done && !s.Copy.Replayed {
+		s.Copy.Replayed = true
+		f.shards.touch(s)
 	}
 	from := &origin{shard: s, actual: w.actual, txn: event.Txn, start: event.Start, time: event.Time}
-	contestable := safe && f.Rules.Merges(s.name)
-	if contestable && !f.repeats(event.Point) && s.Copy.Compare && !event.Point.Before(s.Copy.Until) && w.plan.Repeatable() {
-		// A key that is taken may be another shard's. It blocks this one, and the comparison sorts it out.
-		safe = false
-	}
+	contestable := (repeated || overCopy) && f.Rules.Merges(s.name)
+	// A key that is taken may be another shard's. It blocks this one, and the comparison sorts it out.
+	collides := overCopy && contestable && s.Copy.Compares(event.Point) && w.plan.Repeatable()
+	safe := repeated || overCopy && !collides
 	for at := event.Point; int(r.row) < len(changes); r.row++ {
 		at.Row = r.row
 		skip, err := w.filter.Skips(changes[r.row], event.Time)

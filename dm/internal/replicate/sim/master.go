@@ -205,8 +205,7 @@ func (m *master) onQuestion(q *message) {
 		m.discard(q)
 		m.writes = append(m.writes, func() { delete(m.operations, q.shard()) })
 	default:
-		ddl := optimism.DDL{At: asked.At, Global: asked.Global, Text: q.ask.Text, Before: asked.Before, Steps: asked.Steps, Ends: asked.Ends}
-		if _, known := l.Announce(q.shard(), ddl, m.w.now); !known {
+		if _, known := l.Announce(q.shard(), asked.DDL(q.ask.Text), m.w.now); !known {
 			m.discard(q)
 			return
 		}

@@ -99,6 +99,9 @@ func (t Tally) String() string {
 // Repeats reports whether a change at a point may be in the target already, or find its row missing there.
 func (c *Copy) Repeats(at binlog.Point) bool { return c.Begun && !c.Done || at.Before(c.Until) }
 
+// Compares reports whether the copy compares the target with its shards, and has no snapshot with the change at a point.
+func (c *Copy) Compares(at binlog.Point) bool { return c.Compare && !at.Before(c.Until) }
+
 // Add adds the counts of another shard.
 func (t *Tally) Add(other Tally) {
 	*t = Tally{t.Inserted + other.Inserted, t.Updated + other.Updated, t.Deleted + other.Deleted, t.Extra + other.Extra, t.Retired + other.Retired}
