@@ -231,7 +231,7 @@ func TestTablesShowRelayLogsAndExtraRows(t *testing.T) {
 	status := replies["QueryStatus"].(*pb.QueryStatusListResponse)
 	status.Sources[0].SourceStatus.RelayStatus = full
 	status.Sources = append(status.Sources, &pb.QueryStatusResponse{Result: true, SourceStatus: &pb.SourceStatus{Source: "s0", Worker: "spare", RelayStatus: full}})
-	replies["VerifyTask"] = &pb.VerifyTaskResponse{Done: true, Msg: "It differs.", Tables: []*pb.TableVerdict{{Target: "a", Extra: 1}}}
+	replies["VerifyTask"] = []*pb.VerifyTaskResponse{{Done: true, Msg: "It differs.", Tables: []*pb.TableVerdict{{Target: "a", Extra: 1}}}}
 	master := startMaster(t, replies, nil)
 
 	shown := master.run(t, "query-status -s s0 --output table").stdout
