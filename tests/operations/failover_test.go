@@ -224,6 +224,24 @@ func TestAMariaDBReplicaLacksOnlyAnEmptyTransaction(t *testing.T) {
 	r.exact()
 }
 
+// A replica that is set up from a backup has a binlog only of what came after that.
+func TestAPromotedReplicaWhoseBinlogBeginsTooLate(t *testing.T) {
+	r := newReplicated(t, testdb.MariaDB)
+	r.start()
+	r.Ctl("pause-task", "t")
+	r.churn()
+	r.replica.Detach(r.up)
+	r.replica.Exec("RESET MASTER")
+	r.replica.Follow(r.up)
+	r.churn()
+	r.replica.Detach(r.up)
+	r.failOver()
+	r.Try("resume-task", "t")
+	r.awaitNotCaughtUp("no place in the binlog")
+	r.Ctl("resync", "t", "--delete-extra", "--wait")
+	r.exact()
+}
+
 // A replica does not log an empty transaction, so it would lack a checkpoint that follows one.
 func TestASnapshotLogsNothing(t *testing.T) {
 	for _, release := range []testdb.Release{testdb.MySQL8033, testdb.MariaDB} {

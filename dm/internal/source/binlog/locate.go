@@ -104,8 +104,8 @@ func (s Source) Locate(ctx context.Context, gtids string) (Location, error) {
 		if set.Has(id) {
 			return false
 		}
-		// A MariaDB replica does not log an empty transaction. A later one of the same server shows that it got there.
-		if last := set.LastBeside(id); last.Origin == id.Origin {
+		// A MariaDB replica does not log an empty transaction. If it has the very next one, nothing after the set is missing.
+		if last := set.LastBeside(id); last.Origin == id.Origin && last.Number+1 == id.Number {
 			passed = last
 		}
 		return true
