@@ -155,10 +155,12 @@ func twoSources(t *testing.T, prepare func(second *harness.DB)) (*site, *harness
 func TestAPausedSourceHidesNoWrongRowOfAnother(t *testing.T) {
 	t.Parallel()
 	s, db3 := twoSources(t, func(*harness.DB) {})
-	gone, spoilt := db3.Insert(1), s.db1.Insert(1)
+	// More rows than may wait as suspects, all before the spoilt one.
+	db3.Insert(1500)
+	spoilt := s.db1.Insert(1)
 	s.exact(db3)
 	s.do("pause-task t -s s1")
-	db3.DB.Exec(fmt.Sprint("DELETE FROM db3.tb WHERE id = ", gone))
+	db3.DB.Exec("DELETE FROM db3.tb")
 	s.down.Exec(fmt.Sprint("UPDATE merged.tb SET v = 'spoilt' WHERE id = ", spoilt))
 	require.Equal(t, "Column data not matched", s.awaitWrong(1)[0].ErrorType)
 }

@@ -86,7 +86,7 @@ func (u *upstream) checkTables(ctx context.Context) {
 	warn(u.follows(), keyless, "there is no primary key or NOT NULL unique index in %s, so each update or delete searches the target",
 		"add a primary key if such a table is large and its rows change")
 	warn(u.follows(), cascading, "a foreign key of %s cascades, and the binlog leaves cascaded changes out, so the target will keep rows and values that the upstream has lost",
-		"have the application change the dependent rows itself, or run `dmctl resync --delete-extra` before you rely on those tables")
+		"have the application change the dependent rows itself, or run `dmctl resync --delete-extra --keep-retired` before you rely on those tables")
 	warn(u.copies(), unversioned, "the engine of %s is not InnoDB, so writes upstream wait for each of the copy's queries, or for the whole table if it has no key",
 		"convert it to InnoDB, or copy at a quiet time")
 }

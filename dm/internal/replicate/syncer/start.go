@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -67,7 +68,7 @@ func (r starter) resume(ctx context.Context, stored *checkpoint.State) (start fl
 	if err != nil {
 		return start, err
 	}
-	state.Source.Server, state.Source.Started, state.Source.EventSize = server, r.env.StartTime, eventSize
+	state.Source.Server, state.Source.Started, state.Source.EventSize = server, cmp.Or(r.env.StartTime, state.Source.Started), eventSize
 	start.State, start.Fresh = state, true
 	return start, nil
 }

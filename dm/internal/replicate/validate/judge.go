@@ -98,7 +98,8 @@ func (r *run) faultOf(t *table, s suspect) (fault, *compare.Table) {
 	case task.AllowsDuplicates() && compare.Rows(s.Shards) > 1 && len(s.Target) > 0:
 	case i >= 0 && len(surplus) == 0:
 		// A task that has copied nothing promises only the rows that have changed since it began.
-		if !swept || task.Mode != config.ModeIncremental && r.own.state.Source.Started == "" {
+		// One that is taken over from stock DM has no record of its copy.
+		if source := r.own.state.Source; !swept || source.Copied || task.Mode != config.ModeIncremental && source.Started == "" {
 			return missing, lacking[i].Table
 		}
 	case i >= 0:
@@ -133,10 +134,8 @@ func (r *run) judge(ctx context.Context, t *table) error {
 func (r *run) settle(ctx context.Context, t *table, strays bool) error {
 	ripe := compare.Groups{}
 	for id, s := range t.suspects {
-		if len(ripe) < mostErrors && !r.at.Point().Before(s.ripe) && (t.own[s.shard] == nil || r.own.level(s.shard)) {
-			if lacking, _ := s.Unmatched(); strays == (len(lacking) == 0) {
-				ripe[id] = s.Group
-			}
+		if len(ripe) < mostErrors && !r.at.Point().Before(s.ripe) && (t.own[s.shard] == nil || r.own.level(s.shard)) && s.stray() == strays {
+			ripe[id] = s.Group
 		}
 	}
 	if len(ripe) == 0 {
@@ -218,7 +217,7 @@ func (r *run) report(ctx context.Context, t *table, l *layout, id uint64, s susp
 		}
 		found.Message = "differs in " + strings.Join(columns, ", ")
 	default:
-		found.Message, resync = "is only in the target", resync+" --delete-extra"
+		found.Message, resync = "is only in the target", resync+" --delete-extra --keep-retired"
 	}
 	found.Message = fmt.Sprintf("The row %s %s. Mend it with: %s", s.Label, found.Message, resync)
 	if err := r.env.Store.Check(ctx); err != nil {

@@ -143,6 +143,9 @@ func (r *run) round(ctx context.Context) (more bool, err error) {
 	if err := r.readStanding(ctx); err != nil {
 		return false, err
 	}
+	if err := r.resolveLeft(ctx); err != nil {
+		return false, err
+	}
 	maps.DeleteFunc(r.tables, func(name schema.Name, _ *table) bool { return len(r.own.byTarget[name]) == 0 })
 	r.working = time.Now()
 	if more, err = r.gather(ctx); err != nil {
@@ -182,23 +185,39 @@ func (r *run) rest(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// readStanding also resolves the rows of tables that the source no longer feeds, which no sweep comes to.
 func (r *run) readStanding(ctx context.Context) (err error) {
-	if r.standing, err = r.book.standing(ctx); err != nil {
+	r.standing, err = r.book.standing(ctx)
+	r.open = map[string]int{}
+	for id, state := range r.standing {
+		if state == pb.ValidateErrorState_NewErr {
+			r.open[id.target]++
+		}
+	}
+	return err
+}
+
+// resolveLeft resolves the reported rows of tables that have left the task, to which no sweep comes.
+func (r *run) resolveLeft(ctx context.Context) error {
+	left := maps.Clone(r.open)
+	keep := func(sources ...*source) {
+		for _, s := range sources {
+			for target := range s.byTarget {
+				delete(left, target.String())
+			}
+		}
+	}
+	if keep(r.own); len(left) == 0 {
+		return nil
+	}
+	if err := r.survey(ctx); err != nil {
 		return err
 	}
-	r.open = map[string]int{}
-	for target := range r.own.byTarget {
-		r.open[target.String()] = 0
-	}
+	keep(r.peers...)
 	for id, state := range r.standing {
-		if state != pb.ValidateErrorState_NewErr {
-			continue
-		}
-		if _, fed := r.open[id.target]; fed {
-			r.open[id.target]++
-		} else if err := r.book.mended(ctx, id); err != nil {
-			return err
+		if state == pb.ValidateErrorState_NewErr && left[id.target] > 0 {
+			if err := r.book.mended(ctx, id); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

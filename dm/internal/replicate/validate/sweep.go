@@ -76,12 +76,18 @@ func (r *run) sweepRange(ctx context.Context, t *table) (last bool, err error) {
 			}
 		}
 	}
-	found := map[uint64]suspect{}
+	// Strays have a limit of their own, since they wait for as long as any source is behind.
+	found, waiting := map[uint64]suspect{}, map[bool]int{}
+	for _, s := range t.suspects {
+		waiting[s.stray()]++
+	}
 	done, err := t.Scan(t.sweep.after).Next(ctx, func(differing compare.Groups) error {
 		for id, g := range differing {
 			delete(t.sweep.unseen, idOf(t.name, g))
-			if _, known := t.suspects[id]; !known && len(t.suspects)+len(found) < mostErrors && r.worthJudging(t, suspect{Group: g}) {
-				found[id] = suspect{Group: g}
+			s := suspect{Group: g}
+			if _, known := t.suspects[id]; !known && waiting[s.stray()] < mostErrors && r.worthJudging(t, s) {
+				found[id] = s
+				waiting[s.stray()]++
 			}
 		}
 		return nil

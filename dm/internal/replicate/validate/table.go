@@ -64,6 +64,12 @@ type suspect struct {
 	ripe binlog.Point
 }
 
+// stray reports whether the target has all that the shards have under the key, and so something more.
+func (s suspect) stray() bool {
+	lacking, _ := s.Unmatched()
+	return len(lacking) == 0
+}
+
 func (r *run) table(name schema.Name) *table {
 	if r.tables[name] == nil {
 		r.tables[name] = &table{name: name, changed: map[schema.Name]*changes{}, suspects: map[uint64]suspect{}}
