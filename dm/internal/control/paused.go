@@ -79,7 +79,7 @@ func (s *Service) RunTask(ctx context.Context, request RunRequest) ([]SourceResu
 	if err := checkStartTime(request.StartTime, subtasks[0].Mode); err != nil {
 		return nil, err
 	}
-	if err := s.requireEnabled(ctx, selected); err != nil {
+	if err := s.requireEnabled(ctx, selected...); err != nil {
 		return nil, err
 	}
 	if request.RemoveMeta {

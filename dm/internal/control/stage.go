@@ -45,7 +45,14 @@ func (s *Service) PauseTask(ctx context.Context, selection Selection) ([]SourceR
 
 // ResumeTask resumes a task, and has it try its blocked shards again.
 func (s *Service) ResumeTask(ctx context.Context, selection Selection) ([]SourceResult, error) {
-	return s.setStage(ctx, selection, pb.Stage_Running)
+	results, err := s.setStage(ctx, selection, pb.Stage_Running)
+	for i := range results {
+		// A worker shows the task as running for a moment before it refuses.
+		if refusal := s.requireEnabled(ctx, results[i].Source); dmerr.BadConfig.Has(refusal) {
+			results[i].Text, results[i].Err = "", refusal
+		}
+	}
+	return results, err
 }
 
 // StopTask removes a task from the cluster. Its checkpoints and rulings stay.
@@ -57,11 +64,6 @@ func (s *Service) setStage(ctx context.Context, selection Selection, stage pb.St
 	_, sources, err := s.selectTask(ctx, selection)
 	if err != nil {
 		return nil, err
-	}
-	if stage == pb.Stage_Running {
-		if err := s.requireEnabled(ctx, sources); err != nil {
-			return nil, err
-		}
 	}
 	var revision int64
 	if stage == removed {
@@ -76,8 +78,7 @@ func (s *Service) setStage(ctx context.Context, selection Selection, stage pb.St
 	return s.awaitStage(ctx, revision, Selection{selection.Task, sources}, stage)
 }
 
-// requireEnabled refuses what a worker would show as running for a moment, and then refuse itself.
-func (s *Service) requireEnabled(ctx context.Context, sources []string) error {
+func (s *Service) requireEnabled(ctx context.Context, sources ...string) error {
 	for _, id := range sources {
 		source, err := store.Source(ctx, s.etcd, id)
 		if err != nil {
