@@ -95,14 +95,13 @@ func (s *Source) KeepRelay(stored *Source, file string) error {
 	if err != nil {
 		return err
 	}
-	if _, named := r.lines["enable-relay"]; named || !stored.EnableRelay {
-		return nil
-	}
 	if _, named := r.lines["relay-dir"]; !named {
 		s.RelayDir = stored.RelayDir
 	}
-	s.EnableRelay = true
-	s.notices = append(s.notices, "the file does not set enable-relay, so the source keeps its relay log; `stop-relay` ends it")
+	if _, named := r.lines["enable-relay"]; !named && stored.EnableRelay {
+		s.EnableRelay = true
+		s.notices = append(s.notices, "the file does not set enable-relay, so the source keeps its relay log; `stop-relay` ends it")
+	}
 	return nil
 }
 
