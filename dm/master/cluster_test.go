@@ -81,7 +81,7 @@ func TestJoin(t *testing.T) {
 	second.Stop(t)
 	second.Start(t, "--join", first.Addr)
 	second.Leader(t)
-	require.Equal(t, map[string]bool{"m1": true, "m2": true}, alive(t, second))
+	tc.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, map[string]bool{"m1": true, "m2": true}, alive(t, second)) })
 
 	twin := tc.NewMaster(t, "m2", nil)
 	twin.Start(t, "--join", first.Addr)

@@ -19,7 +19,9 @@ import (
 
 const (
 	// probeTimeout is how long a member gets to show that it is alive.
-	probeTimeout    = time.Second
+	probeTimeout = time.Second
+	// deposalTimeout is how long a worker gets before a newcomer has its name. That one waits five seconds for the reply.
+	deposalTimeout  = 3 * time.Second
 	removalPatience = 10 * time.Second
 )
 
@@ -45,7 +47,7 @@ func (s *Service) RegisterWorker(ctx context.Context, worker store.Worker) error
 	}
 	var silent string
 	if known := cluster.Worker(worker.Name); known != nil && known.Online && known.Addr != worker.Addr {
-		if _, err := s.askWorkerConfig(ctx, known, probeTimeout); err != nil {
+		if _, err := s.askWorkerConfig(ctx, known, deposalTimeout); err != nil {
 			silent = known.Addr
 		}
 	}
