@@ -197,7 +197,7 @@ func (o operator) repair() {
 	o.press("Verify")
 	o.see("1 of 1 tables equal")
 
-	retired := o.up.Table("db9", "tb").Create(definition)
+	retired := o.up.Table("db9", "tb").Create("LIKE db1.tb")
 	kept := retired.Insert(1)
 	o.Ctl("wait-task", "t")
 	o.up.Exec("DROP TABLE db9.tb")
