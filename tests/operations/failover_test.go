@@ -80,6 +80,35 @@ func TestP4_PrimaryAndWorkerDieTogether(t *testing.T) {
 	}
 }
 
+// Other writers have applied rows past the one that blocks the shard, and a checkpoint has taken the place of their marks.
+func TestP4_AShardIsBlockedAtTheFailover(t *testing.T) {
+	r := newReplicated(t, testdb.MySQL8033)
+	r.task.Syncer["worker-count"], r.task.Syncer["batch"] = 4, 10
+	r.start()
+	r.Ctl("pause-task", "t")
+	// A round may happen to end with the blocking row.
+	for width := 30; r.down.Value(`SELECT COUNT(*) FROM dm_meta.t_syncer_state WHERE LOCATE('"applied"', state)`) == "0"; width++ {
+		require.Less(t, width, 40, "no row is ever applied past the blocking one")
+		r.down.Exec(fmt.Sprintf("ALTER TABLE merged.tb MODIFY v VARCHAR(%d)", width))
+		r.up.Exec(fmt.Sprintf("INSERT INTO db1.tb VALUES (%d, REPEAT('x', %d))", -1000*width, width+1))
+		for id := range 200 {
+			r.up.Exec(fmt.Sprintf("INSERT INTO db1.tb VALUES (%d, '')", -1000*width-1-id))
+		}
+		r.Ctl("resume-task", "t")
+		r.AwaitBlocked("t", harness.ShardName("s0", r.db1))
+		r.Ctl("pause-task", "t")
+	}
+
+	r.replica.Detach(r.up)
+	r.failOver()
+	r.down.Exec("ALTER TABLE merged.tb MODIFY v VARCHAR(40)")
+	r.Ctl("resume-task", "t")
+	r.exact()
+	log, err := os.ReadFile(r.Workers[0].LogFile())
+	require.NoError(t, err)
+	require.NotContains(t, string(log), "a table is resynced")
+}
+
 func TestP5_ThePromotedReplicaLacksATransaction(t *testing.T) {
 	for name, c := range map[string]stalePromotion{
 		"MySQL":                        {release: testdb.MySQL8033, own: 1},

@@ -108,11 +108,14 @@ func (r *rounds) land(in Landed) {
 	r.rows += int64(len(done.changes))
 	for _, failure := range in.Failures {
 		from := done.origins[failure.Index]
-		for _, other := range done.origins[failure.Index:] {
-			if other.shard == from.shard {
+		gtids := checkpoint.Transactions{}
+		for i := failure.Index; i < len(done.origins); i++ {
+			if done.origins[i].shard == from.shard {
 				r.rows--
+				gtids[done.changes[i].At.Start()] = done.changes[i].GTID
 			}
 		}
+		from.shard.SetApplied(checkpoint.Union(from.shard.Applied, failure.Applied), gtids)
 		r.rows += int64(len(failure.Applied))
 		r.setBack(failure, from, done.changes[failure.Index], in.Targets)
 	}
@@ -121,7 +124,6 @@ func (r *rounds) land(in Landed) {
 // setBack returns a shard, whatever its state, to the row that the target did not take.
 func (r *rounds) setBack(failure apply.Failure, from *origin, change apply.Change, targets map[schema.Name]*schema.Table) {
 	s, at := from.shard, from.place(change)
-	s.Applied = checkpoint.Union(s.Applied, failure.Applied)
 	kept := 0
 	for i, other := range r.pending.origins {
 		if other.shard != s {

@@ -171,7 +171,7 @@ func (v *saver) stored(s *shard) *checkpoint.Shard {
 		s.Withheld = left
 		v.shards.changes++
 	}
-	if s.Applied = s.Applied[from:]; s.blank() {
+	if s.SetApplied(s.Applied[from:], nil); s.blank() {
 		return nil
 	}
 	stored := s.Shard

@@ -42,7 +42,7 @@ func (r starter) followFailover(ctx context.Context, state *checkpoint.State, se
 	behind, head := !f.executed.Covers(applied) || f.lacks(state.Source.Head.Within), f.cursors[&state.Source.Head]
 	for name, shard := range state.Shards {
 		cursor := cmp.Or(shard.Cursor, &state.Source.Head)
-		lost := behind || slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool { return f.lacks(state.GTIDs[row.Start()]) })
+		lost := behind || slices.ContainsFunc(shard.Applied, func(row binlog.Point) bool { return f.lacks(shard.GTIDs[row.Start()]) })
 		exact := true
 		if _, moves := f.cursors[cursor]; moves {
 			_, exact = f.carry(cursor)
@@ -116,8 +116,10 @@ func (f *failover) survey(ctx context.Context, upstream binlog.Source, server st
 		f.cursors[cursor] = at
 		want(cursor.Within)
 	}
-	for _, id := range f.state.GTIDs {
-		want(id)
+	for _, shard := range f.state.Shards {
+		for _, id := range shard.GTIDs {
+			want(id)
+		}
 	}
 	f.starts, err = upstream.Find(ctx, first, wanted)
 	return err
@@ -143,22 +145,24 @@ func (f *failover) carry(cursor *checkpoint.Cursor) (checkpoint.Cursor, bool) {
 // carryRows gives a shard's applied rows their points on the new server, and reports whether all have one.
 func (f *failover) carryRows(shard *checkpoint.Shard, cursor *checkpoint.Cursor) bool {
 	var rows []binlog.Point
-	all := true
+	all, gtids := true, checkpoint.Transactions{}
 	for _, row := range shard.Applied {
-		id := f.state.GTIDs[row.Start()]
+		id := shard.GTIDs[row.Start()]
 		if row.Start() == cursor.Next.Start() {
 			id = cmp.Or(id, cursor.Within)
 		}
 		switch start, found := f.starts[id]; {
 		case row.Before(cursor.Next), f.lacks(id):
 		case found && f.alike:
+			gtids[start] = id
 			start.Event, start.Row = row.Event, row.Row
 			rows = append(rows, start)
 		default:
 			all = false
 		}
 	}
-	shard.Applied, shard.StockEnd = checkpoint.Union(rows, nil), binlog.Point{}
+	shard.SetApplied(checkpoint.Union(rows, nil), gtids)
+	shard.StockEnd = binlog.Point{}
 	return all
 }
 

@@ -88,12 +88,11 @@ func (s *Syncer) claim(ctx context.Context, links Links) (*apply.Applier, *check
 	if err != nil || state == nil {
 		return applier, nil, err
 	}
-	state.GTIDs = marks.GTIDs
 	for name, points := range marks.Rows {
 		if state.Shards[name] == nil {
 			state.Shards[name] = &checkpoint.Shard{}
 		}
-		state.Shards[name].Applied = checkpoint.Union(state.Shards[name].Applied, points)
+		state.Shards[name].SetApplied(checkpoint.Union(state.Shards[name].Applied, points), marks.GTIDs)
 	}
 	return applier, state, nil
 }

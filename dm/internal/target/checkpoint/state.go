@@ -68,6 +68,8 @@ type Shard struct {
 	Cursor *Cursor `json:"cursor,omitempty"`
 	// Applied lists the rows past the cursor that the target has already.
 	Applied []binlog.Point `json:"applied,omitempty"`
+	// GTIDs names their transactions, by which they are found on a promoted replica.
+	GTIDs Transactions `json:"gtids,omitempty"`
 	// Passed is the position of the last DDL before the cursor.
 	Passed string `json:"passed,omitempty"`
 	// Ghosts holds the ALTERs that an online schema change has run on its copy of the table, by the copy's name.
@@ -177,6 +179,4 @@ func (r Repair) Replaces() bool { return r.Kind == Replace || r.Kind == SkipRest
 type State struct {
 	Source Source
 	Shards map[schema.Name]*Shard
-	// GTIDs names the transactions that have been applied since the checkpoint, by their starts.
-	GTIDs map[binlog.Point]gtid.ID
 }
