@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
+	"github.com/shardmerge/dm/dm/internal/db/shards"
 	"github.com/shardmerge/dm/dm/internal/replicate/flow"
 	"github.com/shardmerge/dm/dm/internal/source/recall"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -17,6 +18,7 @@ type looker struct {
 	tables   checkpoint.Tables
 	foldCase bool
 	recaller *recall.Recaller
+	targets  shards.Catalog
 }
 
 func newLooker(links Links, tables checkpoint.Tables, settings *flow.Settings) *looker {
@@ -30,7 +32,12 @@ func (l *looker) targetOf(ctx context.Context, shard schema.Name) (*schema.Table
 	if err != nil {
 		return nil, err
 	}
-	return dbconn.ReadTable(ctx, l.Target, target)
+	return l.target(ctx, target)
+}
+
+func (l *looker) target(ctx context.Context, name schema.Name) (*schema.Table, error) {
+	definition, err := l.targets.Read(ctx, l.Target, name)
+	return definition.Table, err
 }
 
 // look fails with an error that may pass. Any other is the answer, and concerns only the table that asked.
@@ -47,7 +54,7 @@ func (l *looker) look(ctx context.Context, look flow.Look) (flow.Input, error) {
 func (l *looker) find(ctx context.Context, look flow.Look) (found flow.Found, err error) {
 	switch name := look.Name; look.Subject {
 	case flow.TargetTable:
-		found.Table, err = dbconn.ReadTable(ctx, l.Target, name)
+		found.Table, err = l.target(ctx, name)
 	case flow.TargetRows:
 		if _, found.Exists, err = dbconn.ShowCreate(ctx, l.Target, name); found.Exists {
 			err = l.Target.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM "+name.String()+")").Scan(&found.Exists)
