@@ -117,11 +117,12 @@ func TestAnyInterleavingOfPartsIsValid(t *testing.T) {
 func TestMarksSurviveEncoding(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		want, got := map[schema.Name][]binlog.Point{}, map[schema.Name][]binlog.Point{}
+		plans := []*Plan{{table: Table{Shard: shardName(0)}}, {table: Table{Shard: shardName(1)}}, {table: Table{Shard: shardName(2)}}}
 		var items []*item
 		for i, at := range rapid.SliceOfN(rapid.Make[binlog.Point](), 1, 40).Draw(r, "points") {
-			shard := shardName(rapid.IntRange(0, 2).Draw(r, "shard"))
-			items = append(items, &item{Change: &Change{Plan: &Plan{table: Table{Shard: shard}}, At: at}, index: i})
-			want[shard] = append(want[shard], at)
+			p := rapid.SampledFrom(plans).Draw(r, "plan")
+			items = append(items, &item{Change: &Change{Plan: p, At: at}, index: i})
+			want[p.table.Shard] = append(want[p.table.Shard], at)
 		}
 		cut := rapid.IntRange(0, len(items)).Draw(r, "cut")
 		blob := append(encodeMarks(items[:cut]), encodeMarks(items[cut:])...)

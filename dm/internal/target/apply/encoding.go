@@ -29,21 +29,17 @@ func (f fields) point() binlog.Point {
 
 // encodeMarks returns the blob for the items, which it reorders.
 func encodeMarks(items []*item) []byte {
-	slices.SortFunc(items, func(a, b *item) int {
-		if a.Plan == b.Plan {
-			return cmp.Compare(a.index, b.index)
-		}
-		x, y := a.Plan.table.Shard, b.Plan.table.Shard
-		return cmp.Or(cmp.Compare(x.Schema, y.Schema), cmp.Compare(x.Table, y.Table), cmp.Compare(a.index, b.index))
-	})
+	slices.SortFunc(items, func(a, b *item) int { return cmp.Compare(a.index, b.index) })
 	var blob []byte
-	var points []binlog.Point
+	points := make([]binlog.Point, 0, len(items))
+	for _, own := range groupBy(items, func(it *item) *Plan { return it.Plan }) {
+		for _, it := range own {
+			points = append(points, it.At)
+		}
+		blob, points = appendGroup(blob, own[0].Plan.table.Shard, points), points[:0]
+	}
 	transactions := map[string][]binlog.Point{}
 	for i, it := range items {
-		shard := it.Plan.table.Shard
-		if points = append(points, it.At); i+1 == len(items) || items[i+1].Plan.table.Shard != shard {
-			blob, points = appendGroup(blob, shard, points), points[:0]
-		}
 		if id := it.GTID; id.Origin != "" && (i == 0 || items[i-1].GTID != id) {
 			start := it.At
 			start.Event, start.Row = uint32(id.Number>>32), uint32(id.Number)

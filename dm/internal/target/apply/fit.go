@@ -57,6 +57,9 @@ func (p *Plan) fitRow(r row.Row, old bool) (row.Row, error) {
 	}
 	fitted := r
 	for _, c := range p.columns {
+		if kind := r[c.position].Kind; c.verbatim && kind != row.Null && kind != row.Unfit {
+			continue
+		}
 		v, reason := c.fit(r[c.position])
 		if reason != "" {
 			if c.finds || !old && (c.target == nil || c.target.Generated == "") {

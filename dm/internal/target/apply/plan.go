@@ -66,6 +66,8 @@ type column struct {
 	quoted  string
 	// converts says that the target might alter a value, so each is checked and put in its form.
 	converts bool
+	// verbatim says that the target takes any value that is there as it is.
+	verbatim bool
 	// literal is the column whose character set the values have once they are checked.
 	literal *schema.Column
 	charset string
@@ -137,7 +139,7 @@ func (p *Plan) mapColumns() {
 		if c.converts = familyOf(c.source) != familyOf(c.target) || !schema.Holds(*c.target, *c.source); c.converts {
 			c.literal = utf8Column
 		}
-		c.charset = sqltext.Charset(c.literal)
+		c.charset, c.verbatim = sqltext.Charset(c.literal), !c.converts && familyOf(c.source) != enumFamily
 		if c.target.Generated == "" {
 			p.written = append(p.written, c)
 			if familyOf(c.target) == enumFamily {
