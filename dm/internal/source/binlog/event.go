@@ -1,6 +1,9 @@
 package binlog
 
 import (
+	"go.uber.org/zap"
+
+	"github.com/shardmerge/dm/dm/internal/base/guard"
 	"github.com/shardmerge/dm/dm/internal/source/binlog/gtid"
 	"github.com/shardmerge/dm/dm/internal/source/binlog/image"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
@@ -31,7 +34,11 @@ func (e *Event) size() int {
 	const fixed = 256
 	switch {
 	case e.Rows != nil:
-		return fixed + e.Rows.Size()
+		size := fixed + e.Rows.Size()
+		for _, change := range e.Rows.decoded {
+			size += change.Size()
+		}
+		return size
 	case e.Query != nil:
 		return fixed + len(e.Query.SQL)
 	}
@@ -63,6 +70,9 @@ type Rows struct {
 	layout  *image.Layout
 	body    image.Body
 	refusal error
+	// decoded holds the changes by the definition guessed, if the stream has worked ahead.
+	guessed *schema.Table
+	decoded []row.Change
 }
 
 // Size returns the bytes that the encoded rows take.
@@ -70,10 +80,31 @@ func (r *Rows) Size() int { return len(r.body.Rows) }
 
 // Decode returns the changes, given the table's definition at the time. The error is a
 // dmerr.SchemaMismatch if the binlog contradicts t, and a dmerr.Binlog if it lacks the rows' values.
-// The values share memory with r. Decode may be called again, and from any goroutine.
+// The changes share memory with r, and must not be altered. Decode may be called again, and from any goroutine.
 func (r *Rows) Decode(t *schema.Table) ([]row.Change, error) {
 	if r.refusal != nil {
 		return nil, r.refusal
 	}
+	if r.decoded != nil && r.guessed == t {
+		return r.decoded, nil
+	}
 	return r.layout.Decode(t, r.body)
 }
+
+// decodeAhead guesses that the table is defined as it was for its last rows. An error or a panic is
+// left for the consumer to meet, where it costs only this table.
+func (r *Rows) decodeAhead() {
+	// Decoded rows can be hundreds of times larger, and a consumer may pass them over.
+	const largest = 16 << 10
+	if r.refusal != nil || r.Size() > largest {
+		return
+	}
+	if r.guessed = r.layout.LastTable(); r.guessed != nil {
+		_ = guard.Call(unlogged, func() (err error) {
+			r.decoded, err = r.layout.Decode(r.guessed, r.body)
+			return err
+		})
+	}
+}
+
+var unlogged = zap.NewNop()

@@ -193,6 +193,40 @@ func TestQueueIsBoundedInBytes(t *testing.T) {
 	require.NoError(t, st.send(t.Context(), large))
 }
 
+func TestDecodingAheadChangesNoResult(t *testing.T) {
+	f, table, renewed := newFile(), sampleTable(), sampleTable()
+	renewed.Columns[1].Type = schema.Type{Code: mysql.MYSQL_TYPE_VARCHAR, Length: 160, Binary: true}
+	f.begin(1)
+	for range 8 {
+		f.insert(2)
+	}
+	f.commit()
+	events, err := f.read(firstOffset)
+	require.NoError(t, err)
+	first := events[1].Rows
+	asRenewed, err := first.Decode(renewed)
+	require.NoError(t, err)
+	asBefore, err := first.Decode(table)
+	require.NoError(t, err)
+	require.NotEqual(t, asBefore, asRenewed)
+
+	st, encoded := &Stream{events: make(chan Event, queueEvents)}, 0
+	for _, e := range events[:9] {
+		encoded += e.size()
+		require.NoError(t, st.send(t.Context(), e))
+	}
+	require.EqualValues(t, encoded+4*2*asBefore[0].Size(), st.queuedBytes(), "half of the events are decoded, and counted")
+	for _, e := range events[1:9] {
+		for definition, want := range map[*schema.Table][]row.Change{table: asBefore, renewed: asRenewed} {
+			got, err := e.Rows.Decode(definition)
+			require.NoError(t, err)
+			require.Equal(t, want, got)
+		}
+		_, err := e.Rows.Decode(&schema.Table{Columns: table.Columns[:3]})
+		require.True(t, dmerr.SchemaMismatch.Has(err))
+	}
+}
+
 func TestLocationJSON(t *testing.T) {
 	f := newFile()
 	for number := range uint64(2) {

@@ -34,6 +34,8 @@ type Stream struct {
 	sent   int
 	bytes  int64
 	before [queueEvents]int64
+	// owed is how many more bytes of rows were left to the consumer to decode than were not.
+	owed int
 }
 
 // Open starts a stream at a boundary, by file and offset. It lasts until ctx ends, Close is called
@@ -134,6 +136,9 @@ func (st *Stream) send(ctx context.Context, e Event) error {
 		case <-time.After(pause):
 		}
 	}
+	if e.Rows != nil && len(st.events) > 0 {
+		st.share(e.Rows)
+	}
 	st.before[st.sent%queueEvents] = st.bytes
 	st.sent++
 	st.bytes += int64(e.size())
@@ -143,6 +148,16 @@ func (st *Stream) send(ctx context.Context, e Event) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// share takes half of the decoding, which is most of its work, from a consumer that is behind.
+func (st *Stream) share(rows *Rows) {
+	if st.owed <= 0 {
+		st.owed += rows.Size()
+		return
+	}
+	st.owed -= rows.Size()
+	rows.decodeAhead()
 }
 
 func (st *Stream) queuedBytes() int64 {

@@ -79,6 +79,14 @@ func (l *Layout) Decode(t *schema.Table, body Body) ([]row.Change, error) {
 	return changes, nil
 }
 
+// LastTable returns the definition that an event of this layout was last decoded by, or nil.
+func (l *Layout) LastTable() *schema.Table {
+	if p := l.cached.Load(); p != nil {
+		return p.table
+	}
+	return nil
+}
+
 // countPresent counts an image's columns, among which must be all those of the schema.
 func (l *Layout) countPresent(p *plan, present string) (int, error) {
 	if present == "" {
