@@ -63,8 +63,9 @@ func (r *rounds) add(change apply.Change, from *origin) {
 
 func (r *rounds) full() bool {
 	// The target stands idle for a round trip between two rounds, so a distant one gets larger rounds.
-	const perScale, largestScale = 15 * time.Millisecond, 3
-	scale := min(1+int(r.shards.settings.RoundTrip/perScale), largestScale)
+	// So do many tables, each of which costs a statement in each round.
+	const distancePerScale, tablesPerScale, largestScale = 15 * time.Millisecond, 400, 4
+	scale := min(1+int(r.shards.settings.RoundTrip/distancePerScale)+len(r.facts.targets)/tablesPerScale, largestScale)
 	return len(r.pending.changes) >= scale*roundChanges || r.pending.bytes >= scale*roundBytes
 }
 
