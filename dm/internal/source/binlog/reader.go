@@ -43,6 +43,7 @@ type reader struct {
 	checksummed bool
 	txn         transaction
 	tables      map[uint64]*mappedTable
+	encodings   map[string]*mappedTable
 	unzstd      *zstd.Decoder
 
 	// prepared holds the undecided XA transactions that the reader knows of, by id.
@@ -55,7 +56,7 @@ type reader struct {
 func newReader(from Location, emit func(Event) error) *reader {
 	return &reader{
 		emit: emit, log: zap.NewNop(), at: from, point: from.Point(), end: uint64(dumpOffset(from)),
-		tables: map[uint64]*mappedTable{}, prepared: map[string]*prepared{},
+		tables: map[uint64]*mappedTable{}, encodings: map[string]*mappedTable{}, prepared: map[string]*prepared{},
 	}
 }
 
@@ -154,7 +155,7 @@ func (r *reader) rotate(h header, body []byte) error {
 	next.File, next.Offset, next.Created = file, offset, 0
 	err := r.advance(next, 0)
 	r.end = offset
-	clear(r.tables)
+	r.forgetTables()
 	return err
 }
 

@@ -62,10 +62,12 @@ func sampleTable() *schema.Table {
 	return table
 }
 
-func (f *file) insert(rows int) {
-	f.add(typeTableMap, tableOne+"\x00\x00"+"\x01d\x00\x01t\x00"+"\x0c"+strings.Repeat("\x03\x0f\xf6\x12", 3)+
+func (f *file) insert(rows int) { f.insertInto(tableOne, "t", rows) }
+
+func (f *file) insertInto(id, letter string, rows int) {
+	f.add(typeTableMap, id+"\x00\x00"+"\x01d\x00\x01"+letter+"\x00"+"\x0c"+strings.Repeat("\x03\x0f\xf6\x12", 3)+
 		"\x0f"+strings.Repeat("\xa0\x00"+"\x0a\x02"+"\x00", 3)+"\x00\x00")
-	f.add(typeRowsV2, tableOne+"\x00\x00\x02\x00"+"\x0c\xff\xff"+strings.Repeat(sampleRow, rows))
+	f.add(typeRowsV2, id+"\x00\x00\x02\x00"+"\x0c\xff\xff"+strings.Repeat(sampleRow, rows))
 }
 
 func (f *file) commit() { f.add(typeCommit, strings.Repeat("\x00", 8)) }
@@ -111,6 +113,23 @@ func TestOffsetsPast4GiB(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, resumed, 2)
 	require.Equal(t, events[5].Point, resumed[0].Point)
+}
+
+func TestTablesAreKnownUnderChangingIDs(t *testing.T) {
+	const tableTwo = "\x02\x00\x00\x00\x00\x00"
+	f := newFile()
+	f.begin(1)
+	f.insertInto(tableOne, "a", 1)
+	f.insertInto(tableTwo, "b", 1)
+	f.insertInto(tableOne, "b", 1)
+	f.insertInto(tableTwo, "a", 1)
+	f.commit()
+	events, err := f.read(firstOffset)
+	require.NoError(t, err)
+	for i, want := range []string{"a", "b", "b", "a"} {
+		require.Equal(t, want, events[1+i].Rows.Table.Table)
+	}
+	require.Same(t, events[1].Rows.layout, events[4].Rows.layout)
 }
 
 func TestReaderStops(t *testing.T) {

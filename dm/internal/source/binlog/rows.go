@@ -37,6 +37,12 @@ func (r *reader) mapTable(body []byte) error {
 	if known := r.tables[id]; known != nil && known.encoded == string(rest) {
 		return nil
 	}
+	// A table gets a new id whenever the server's cache has let it go, which with thousands is always.
+	// Only the engine tells a sequence from a table that has taken its place.
+	if known := r.encodings[string(rest)]; known != nil && !known.layout.MayBeSequence() {
+		r.tables[id] = known
+		return nil
+	}
 	table := &mappedTable{encoded: string(rest)}
 	if table.layout, ok = image.ParseLayout(table.encoded, r.server); !ok {
 		return r.damaged()
@@ -49,8 +55,13 @@ func (r *reader) mapTable(body []byte) error {
 		}
 		table.wanted = engine != ""
 	}
-	r.tables[id] = table
+	r.tables[id], r.encodings[table.encoded] = table, table
 	return nil
+}
+
+func (r *reader) forgetTables() {
+	clear(r.tables)
+	clear(r.encodings)
 }
 
 func (r *reader) rows(h header, format rowsFormat, body []byte) error {

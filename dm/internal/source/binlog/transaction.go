@@ -42,7 +42,9 @@ func (r *reader) begin(h header, body []byte) error {
 	if r.txn.open {
 		return r.unfinished()
 	}
-	if len(r.tables) > maxMappedTables {
+	if len(r.encodings) > maxMappedTables {
+		r.forgetTables()
+	} else if len(r.tables) > maxMappedTables {
 		clear(r.tables)
 	}
 	r.txn = transaction{open: true, held: r.txn.held}
