@@ -58,7 +58,7 @@ const (
 // String returns the kind's name in a binlog event filter.
 func (k Kind) String() string { return [...]string{"insert", "update", "delete"}[k] }
 
-// Rows is a run of changes to one table, still encoded.
+// Rows is a run of changes to one table, which are read once its definition is given.
 //
 // Changes that the binlog does not give as committed rows (DML logged as a statement, a partial
 // JSON update) also arrive as Rows, whose Decode fails. They thus stop only
@@ -91,13 +91,14 @@ func (r *Rows) Decode(t *schema.Table) ([]row.Change, error) {
 	return r.layout.Decode(t, r.body)
 }
 
-// decodeAhead guesses that the table is defined as it was for its last rows. An error or a panic is
-// left for the consumer to meet, where it costs only this table.
-func (r *Rows) decodeAhead() {
+// decodedAhead guesses that the table is defined as it was for its last rows. An error or a panic is
+// left for the consumer to meet, where it costs only this table. The result is a copy, since the
+// reader holds on to a transaction's events, and counts only their encoded size.
+func (r Rows) decodedAhead() *Rows {
 	// Decoded rows can be hundreds of times larger, and a consumer may pass them over.
 	const largest = 16 << 10
 	if r.refusal != nil || r.Size() > largest {
-		return
+		return &r
 	}
 	if r.guessed = r.layout.LastTable(); r.guessed != nil {
 		_ = guard.Call(unlogged, func() (err error) {
@@ -105,6 +106,7 @@ func (r *Rows) decodeAhead() {
 			return err
 		})
 	}
+	return &r
 }
 
 var unlogged = zap.NewNop()

@@ -235,7 +235,10 @@ func TestDecodingAheadChangesNoResult(t *testing.T) {
 		require.NoError(t, st.send(t.Context(), e))
 	}
 	require.EqualValues(t, encoded+4*2*asBefore[0].Size(), st.queuedBytes(), "half of the events are decoded, and counted")
-	for _, e := range events[1:9] {
+	<-st.Events()
+	for _, held := range events[1:9] {
+		require.Nil(t, held.Rows.decoded)
+		e := <-st.Events()
 		for definition, want := range map[*schema.Table][]row.Change{table: asBefore, renewed: asRenewed} {
 			got, err := e.Rows.Decode(definition)
 			require.NoError(t, err)

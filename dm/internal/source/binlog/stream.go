@@ -137,7 +137,7 @@ func (st *Stream) send(ctx context.Context, e Event) error {
 		}
 	}
 	if e.Rows != nil && len(st.events) > 0 {
-		st.share(e.Rows)
+		e.Rows = st.share(e.Rows)
 	}
 	st.before[st.sent%queueEvents] = st.bytes
 	st.sent++
@@ -151,13 +151,13 @@ func (st *Stream) send(ctx context.Context, e Event) error {
 }
 
 // share takes half of the decoding, which is most of its work, from a consumer that is behind.
-func (st *Stream) share(rows *Rows) {
+func (st *Stream) share(rows *Rows) *Rows {
 	if st.owed <= 0 {
 		st.owed += rows.Size()
-		return
+		return rows
 	}
 	st.owed -= rows.Size()
-	rows.decodeAhead()
+	return rows.decodedAhead()
 }
 
 func (st *Stream) queuedBytes() int64 {
