@@ -23,6 +23,9 @@ import (
 // readers is the number of definitions that are read from one server at a time.
 const readers = 8
 
+// maxParsed bounds a Catalog that lives for months, in which each new partition makes another text.
+const maxParsed = 1024
+
 // Shard is an upstream table and the table that its rows go to.
 type Shard struct {
 	Name, Target schema.Name
@@ -100,9 +103,9 @@ type Catalog struct {
 var (
 	createHead = regexp.MustCompile("^CREATE TABLE (?:`(?:[^`]|``)*`|\"(?:[^\"]|\"\")*\"|\\S+) ")
 	engine     = regexp.MustCompile(`\n\) .*?ENGINE=(\w+)`)
-	counter    = regexp.MustCompile(`(\n\) ENGINE=\w+) AUTO_INCREMENT=\d+`)
-	// TiDB has other options before it. A comment, which could hold the words, comes after.
+	// TiDB has other options before a counter. A comment, which could hold the words, comes after.
 	counterOption = regexp.MustCompile(`\n\) ENGINE=[^'\n]*? AUTO_INCREMENT=(\d+)`)
+	counter       = regexp.MustCompile(`(\n\) ENGINE=[^'\n]*?) (?:AUTO_INCREMENT=\d+|/\*T!\[auto_rand_base\] AUTO_RANDOM_BASE=\d+ \*/)`)
 )
 
 // Read returns a table's definition, whose Table is nil if there is no such table.
@@ -111,6 +114,10 @@ func (c *Catalog) Read(ctx context.Context, q dbconn.Querier, name schema.Name) 
 	if err != nil || !found {
 		return Definition{}, err
 	}
+	return c.parse(name, create)
+}
+
+func (c *Catalog) parse(name schema.Name, create string) (_ Definition, err error) {
 	key := counter.ReplaceAllString(createHead.ReplaceAllString(create, ""), "$1")
 
 	c.mu.Lock()
@@ -118,10 +125,10 @@ func (c *Catalog) Read(ctx context.Context, q dbconn.Querier, name schema.Name) 
 	table, ok := c.parsed[key]
 	if !ok {
 		if table, err = schema.Parse(create); err != nil {
-			return Definition{}, dmerr.BadDDL.Wrap(err, "cannot understand the definition of %s", name).
-				Fix("leave the table out with block-allow-list, or alter the part that is named")
+			unread := dmerr.From(err)
+			return Definition{}, unread.Wrap(unread.Cause, "cannot understand the definition of %s", name).Fix("%s", unread.Remedy)
 		}
-		if c.parsed == nil {
+		if c.parsed == nil || len(c.parsed) >= maxParsed {
 			c.parsed = map[string]*schema.Table{}
 		}
 		c.parsed[key] = table
