@@ -94,4 +94,4 @@ func (g *givenUp) add(s *shard, change row.Change, txn binlog.Location, passedBy
 	g.tables[i].Rows, g.rows, g.bytes = append(g.tables[i].Rows, change.Before), g.rows+1, g.bytes+change.Size()
 }
 
-func (g *givenUp) full() bool { return g.rows >= roundChanges || g.bytes >= roundBytes }
+func (g *givenUp) full() bool { return g.rows >= unitChanges || g.bytes >= unitBytes }

@@ -1,18 +1,10 @@
 package flow
 
 import (
-	"time"
-
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/target/apply"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
-)
-
-// The bounds of a round. With one being written and one gathered, they bound the memory for rows.
-const (
-	roundChanges = 8000
-	roundBytes   = 4 << 20
 )
 
 // rounds gathers changes while the last round is being written. So a round is one row when the
@@ -24,6 +16,7 @@ type rounds struct {
 
 	// writing is empty unless a round is being written.
 	pending, writing round
+	sizer            sizer
 	// written holds the shards that have had rows written since the last checkpoint.
 	written set
 	// markBytes is the size of the marks stored since then.
@@ -35,6 +28,7 @@ type round struct {
 	changes []apply.Change
 	origins []*origin
 	bytes   int
+	targets map[schema.Name]struct{}
 }
 
 // origin is the row event that a change comes from.
@@ -56,17 +50,17 @@ func (r *rounds) add(change apply.Change, from *origin) {
 		// A round is mostly as large as the one being written.
 		room := len(r.writing.changes) * 9 / 8
 		r.pending.changes, r.pending.origins = make([]apply.Change, 0, room), make([]*origin, 0, room)
+		r.pending.targets = make(map[schema.Name]struct{}, len(r.writing.targets))
+	}
+	if n := len(r.pending.origins); n == 0 || r.pending.origins[n-1].shard != from.shard {
+		r.pending.targets[from.shard.target] = struct{}{}
 	}
 	r.pending.changes, r.pending.origins = append(r.pending.changes, change), append(r.pending.origins, from)
 	from.shard.unapplied++
 }
 
 func (r *rounds) full() bool {
-	// The target stands idle for a round trip between two rounds, so a distant one gets larger rounds.
-	// So do many tables, each of which costs a statement in each round.
-	const distancePerScale, tablesPerScale, largestScale = 15 * time.Millisecond, 400, 4
-	scale := min(1+int(r.shards.settings.RoundTrip/distancePerScale)+len(r.facts.targets)/tablesPerScale, largestScale)
-	return len(r.pending.changes) >= scale*roundChanges || r.pending.bytes >= scale*roundBytes
+	return r.pending.units() >= r.sizer.units(r.shards.settings.RoundTrip, len(r.pending.targets))
 }
 
 func (r *rounds) drained() bool { return len(r.pending.changes)+len(r.writing.changes) == 0 }
@@ -79,6 +73,7 @@ func (r *rounds) launch() {
 	case len(r.writing.changes) == 0:
 		r.shards.launched = r.shards.flowingFloor()
 		r.writing, r.pending = r.pending, round{}
+		r.sizer.began = r.out.now
 		r.out.emit(Write{Changes: r.writing.changes})
 	}
 }
@@ -94,6 +89,7 @@ func (r *rounds) settle(s *shard) error {
 
 func (r *rounds) land(in Landed) {
 	done := r.writing
+	r.sizer.landed(done.units(), r.out.now)
 	r.writing, r.markBytes, r.shards.applied = round{}, in.MarkBytes, r.shards.launched
 	var last *shard
 	for _, from := range done.origins {

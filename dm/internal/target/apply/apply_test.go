@@ -117,7 +117,8 @@ func TestAnyInterleavingOfPartsIsValid(t *testing.T) {
 func TestMarksSurviveEncoding(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		want, got := map[schema.Name][]binlog.Point{}, map[schema.Name][]binlog.Point{}
-		plans := []*Plan{{table: Table{Shard: shardName(0)}}, {table: Table{Shard: shardName(1)}}, {table: Table{Shard: shardName(2)}}}
+		// A shard has two plans when its target has changed within the round.
+		plans := []*Plan{{table: Table{Shard: shardName(0)}}, {table: Table{Shard: shardName(1)}}, {table: Table{Shard: shardName(0)}}}
 		var items []*item
 		for i, at := range rapid.SliceOfN(rapid.Make[binlog.Point](), 1, 40).Draw(r, "points") {
 			p := rapid.SampledFrom(plans).Draw(r, "plan")
@@ -127,7 +128,10 @@ func TestMarksSurviveEncoding(t *testing.T) {
 		cut := rapid.IntRange(0, len(items)).Draw(r, "cut")
 		blob := append(encodeMarks(items[:cut]), encodeMarks(items[cut:])...)
 		require.True(r, decodeMarks(blob, got))
-		require.Equal(r, want, got)
+		require.Len(r, got, len(want))
+		for shard, points := range want {
+			require.ElementsMatch(r, points, got[shard])
+		}
 		require.False(r, decodeMarks(blob[:len(blob)-1], got))
 	})
 }

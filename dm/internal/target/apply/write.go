@@ -28,10 +28,6 @@ var (
 
 // apply first writes the tables whose rows are found by key, so that they never wait for a search.
 func (a *Applier) apply(ctx context.Context, r *round) error {
-	var deadline time.Time
-	if a.patience > 0 {
-		deadline = time.Now().Add(a.patience)
-	}
 	keyed, searched := bySearch(r.pending(r.admit(a.logger)))
 	parts := split(schedule(keyed), min(len(a.slots), max(len(keyed)/a.batch, 1)))
 	var writers errgroup.Group
@@ -51,12 +47,12 @@ func (a *Applier) apply(ctx context.Context, r *round) error {
 		return err
 	}
 	if locked.Load() {
-		return a.search(ctx, r, append(groupBy(r.pending(keyed), (*item).target), searched...), deadline)
+		return a.search(ctx, r, append(groupBy(r.pending(keyed), (*item).target), searched...))
 	}
 	if err := a.isolate(ctx, a.slots[0], &r.attempt, keyed); err != nil {
 		return err
 	}
-	return a.search(ctx, r, searched, deadline)
+	return a.search(ctx, r, searched)
 }
 
 func (a *Applier) spawn(writers *errgroup.Group, work func() error) {
@@ -86,9 +82,13 @@ func bySearch(items []*item) (keyed []*item, searched [][]*item) {
 
 // search gives each table one writer, since a search would lock or miss another's rows. A table that
 // takes too long, or is locked, is left unfinished.
-func (a *Applier) search(ctx context.Context, r *round, tables [][]*item, deadline time.Time) error {
+func (a *Applier) search(ctx context.Context, r *round, tables [][]*item) error {
 	if len(tables) == 0 {
 		return nil
+	}
+	var deadline time.Time
+	if a.patience > 0 {
+		deadline = time.Now().Add(a.patience)
 	}
 	free := make(chan *slot, len(a.slots))
 	for _, s := range a.slots {
