@@ -7,7 +7,7 @@ RELEASE   = shardmerge-dm-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 # The packages with tests that need servers.
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' ./dm ./internal ./tests)))
 
-.PHONY: build test unit integration upstreams stock race chaos fidelity fuzz simulate bench lint demo generate dist clean
+.PHONY: build test unit integration upstreams stock race chaos fidelity fuzz simulate console bench lint demo generate dist clean
 .PHONY: setup previous mysqld mysqlds pt-osc chromium prometheus $(PROGRAMS:%=bin/%)
 .NOTPARALLEL:
 
@@ -67,6 +67,10 @@ chaos: build mysqld
 CASES ?= 2500
 fidelity: build mysqlds
 	go test -tags integration -count=1 -timeout 4h -v $(TESTFLAGS) ./tests/fidelity -everywhere -cases $(CASES) -seed $(SEED)
+
+# The console in a browser, with ten times the shards that `make test` gives it.
+console: build mysqld chromium
+	go test -tags integration -count=1 -timeout 30m -v -run TestPagesStaySmall ./tests/web -shards 2560
 
 FUZZTIME ?= 10m
 fuzz:
