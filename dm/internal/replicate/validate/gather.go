@@ -15,8 +15,9 @@ import (
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
-// roundKeys bounds the row changes of one round, so that the validator soon looks again how the task is doing.
-const roundKeys = 20_000
+// These bound the row changes of one round, so that the validator soon shows its progress and looks again
+// how the task is doing. While the task is behind, most of a round is rest.
+const roundKeys, roundKeysWhileBehind = 20_000, 3000
 
 // follower is a run's reading of the binlog.
 type follower struct {
@@ -77,7 +78,7 @@ func (r *run) relocate(ctx context.Context) error {
 
 func (r *run) read(ctx context.Context, goal binlog.Location) (more bool, err error) {
 	for taken := 0; r.at.Point().Before(goal.Point()); {
-		if taken >= roundKeys {
+		if taken >= roundKeys || r.behind && taken >= roundKeysWhileBehind {
 			return true, nil
 		}
 		if r.stream == nil {
