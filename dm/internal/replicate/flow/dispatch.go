@@ -59,6 +59,12 @@ func (d dispatch) statement(st statement) error {
 		if d.atHead() {
 			d.f.out.emit(Note{Message: "passing over a statement that defines no table", At: st.at, Detail: firstWords(d.o.Query.SQL)})
 		}
+		for _, rebuilt := range st.Rebuilds {
+			// A shard that is stopped comes here again.
+			if s := d.f.shards.byName[d.f.Fold(rebuilt)]; s != nil && s.Table != nil && s.stop() == nil && d.sees(s, st.place) {
+				d.f.shards.diverge(s, ddl.RebuildDoubt(s.Table), st.at)
+			}
+		}
 		return nil
 	case ddl.CreateDatabase, ddl.AlterDatabase, ddl.DropDatabase:
 		return database{d, name, st}.handle()

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/mysql"
 
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/sql/syntax"
@@ -22,6 +23,19 @@ func (s Statement) Doubt(before *schema.Table) string {
 			return "the target may have had other rows in partition " + schema.Quote(c.spec.PartitionNames[0].O) + " than the upstream"
 		case s.ignore && c.dropsRows():
 			return "the rows that ALTER IGNORE removes are not in the binlog"
+		}
+	}
+	return ""
+}
+
+// RebuildDoubt is Doubt for one of a statement's Rebuilds. A full-text index has InnoDB copy the rows, and
+// these statements then put zero for a date that their session finds invalid, even in strict mode.
+func RebuildDoubt(t *schema.Table) string {
+	if slices.ContainsFunc(t.Indexes, func(ix schema.Index) bool { return ix.Kind == schema.FulltextIndex }) {
+		for _, c := range t.Columns {
+			if c.Type.Code == mysql.TypeDate || c.Type.Code == mysql.TypeDatetime {
+				return "rebuilding the table may have zeroed invalid dates in column " + schema.Quote(c.Name) + ", which the binlog does not show"
+			}
 		}
 	}
 	return ""

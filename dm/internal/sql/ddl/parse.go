@@ -88,6 +88,12 @@ func (r *reader) read() error {
 	case rest.Take("TRUNCATE TABLE", "TRUNCATE"):
 		r.add(Statement{Kind: TruncateTable, Table: r.takeTable()})
 		return r.end()
+	case rest.Take("OPTIMIZE", "REPAIR") && rest.Take("TABLE", "TABLES"):
+		var s Statement
+		for more := true; more; more = rest.Take(",") {
+			s.Rebuilds = append(s.Rebuilds, r.takeTable())
+		}
+		r.add(s)
 	}
 	return nil
 }

@@ -47,6 +47,8 @@ type Statement struct {
 	IfExists bool
 	// Clauses are those of an AlterTable. ALGORITHM, FORCE, OPTIMIZE PARTITION and their kin make none.
 	Clauses []Clause
+	// Rebuilds lists the tables of an OPTIMIZE or REPAIR TABLE, whose Kind is Other.
+	Rebuilds []schema.Name
 
 	session Session
 	// node is the tree of a CREATE or ALTER, and text the statement as it was typed.
