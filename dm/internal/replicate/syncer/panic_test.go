@@ -38,6 +38,7 @@ func TestX9_APanicCostsOneTable(t *testing.T) {
 	worker := master.StartWorkerWith(t, subtask.New, "w")
 	created, err := master.OperateSource(t.Context(), &pb.OperateSourceRequest{Op: pb.SourceOp_StartSource, Config: []string{source.YAML()}})
 	require.True(t, created.GetResult(), "%v %v", created, err)
+	testcluster.Eventually(t, func(c *assert.CollectT) { assert.NotZero(c, worker.Logs.FilterMessage("source changed").Len()) })
 	started, err := master.StartTask(t.Context(), &pb.StartTaskRequest{Task: task.YAML()})
 	require.True(t, started.GetResult(), "%v %v", started, err)
 	testcluster.Eventually(t, func(c *assert.CollectT) { assert.True(c, master.Status(t, "s0", "t").GetSync().GetSynced()) })
