@@ -117,8 +117,12 @@ func TestAnyInterleavingOfPartsIsValid(t *testing.T) {
 func TestMarksSurviveEncoding(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		want, got := map[schema.Name][]binlog.Point{}, map[schema.Name][]binlog.Point{}
-		// A shard has two plans when its target has changed within the round.
-		plans := []*Plan{{table: Table{Shard: shardName(0)}}, {table: Table{Shard: shardName(1)}}, {table: Table{Shard: shardName(0)}}}
+		// A shard has two plans when its target has changed within the round. Its points then come by plan.
+		replanned := shardName(3)
+		var plans []*Plan
+		for _, shard := range []schema.Name{shardName(0), shardName(1), shardName(2), replanned, replanned} {
+			plans = append(plans, &Plan{table: Table{Shard: shard}})
+		}
 		var items []*item
 		for i, at := range rapid.SliceOfN(rapid.Make[binlog.Point](), 1, 40).Draw(r, "points") {
 			p := rapid.SampledFrom(plans).Draw(r, "plan")
@@ -128,10 +132,9 @@ func TestMarksSurviveEncoding(t *testing.T) {
 		cut := rapid.IntRange(0, len(items)).Draw(r, "cut")
 		blob := append(encodeMarks(items[:cut]), encodeMarks(items[cut:])...)
 		require.True(r, decodeMarks(blob, got))
-		require.Len(r, got, len(want))
-		for shard, points := range want {
-			require.ElementsMatch(r, points, got[shard])
-		}
+		slices.SortFunc(want[replanned], binlog.Point.Compare)
+		slices.SortFunc(got[replanned], binlog.Point.Compare)
+		require.Equal(r, want, got)
 		require.False(r, decodeMarks(blob[:len(blob)-1], got))
 	})
 }
