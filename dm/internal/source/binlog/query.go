@@ -79,7 +79,7 @@ type queryEvent struct {
 	errorCode    uint16
 
 	sqlMode, flags, microseconds         uint64
-	implicitTimestamps                   bool
+	implicitTimestamps, listsDatabases   bool
 	clientCollation, connectionCollation uint64
 	serverCollation, utf8mb4Collation    uint64
 	zone                                 string
@@ -128,6 +128,7 @@ func (q *queryEvent) readVariables(collations map[uint64]string) {
 			c.Prefixed(1)
 			c.Prefixed(1)
 		case varDatabases:
+			q.listsDatabases = true
 			for n := c.Byte(); n > 0 && n != tooManyDatabases; n-- {
 				for c.Byte() != 0 {
 					continue

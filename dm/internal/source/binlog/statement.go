@@ -70,9 +70,11 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 	if q.readVariables(r.server.Collations); q.alterPhase&(alterStarted|alterRolledBack) != 0 {
 		return nil
 	}
-	typed := q.text
-	if q.text, err = r.decodeText(q); err != nil {
-		return err
+	typed, own := q.text, r.serversOwn(q)
+	if !own {
+		if q.text, err = r.decodeText(q); err != nil {
+			return err
+		}
 	}
 	found := sqlscan.Classify(q.text, q.schema, ddl.Session{SQLMode: q.sqlMode, MariaDB: r.server.MariaDB}.Mode())
 	if found.Verb == sqlscan.Definition || found.Verb == sqlscan.CreateSelect || found.Verb == sqlscan.Other && !r.txn.block {
@@ -85,8 +87,7 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 		if q.text != typed {
 			query.Charset = charsetOf(r.server.Collations[q.clientCollation])
 		}
-		// The CREATE of a CREATE TABLE ... SELECT is the server's own text.
-		if to := charsetOf(r.server.Collations[q.connectionCollation]); !r.txn.block && to != charsetOf(r.server.Collations[q.clientCollation]) {
+		if to := charsetOf(r.server.Collations[q.connectionCollation]); !own && to != charsetOf(r.server.Collations[q.clientCollation]) {
 			query.Connection = to
 		}
 		if q.zone != "" {
@@ -124,15 +125,21 @@ func (r *reader) change(h header, q queryEvent) (err error) {
 	return nil
 }
 
+// shownCreate matches the start of a CREATE TABLE in the layout that a server prints.
+var shownCreate = regexp.MustCompile(`^CREATE (?:OR REPLACE )?TABLE .* \(\n  `)
+
+// serversOwn reports whether a statement is the CREATE that the server writes for a CREATE TABLE ... SELECT.
+// That is in UTF-8, whatever the client uses. Where MySQL logs it apart from its rows, it differs from
+// a client's only in that its event lists no databases.
+func (r *reader) serversOwn(q queryEvent) bool {
+	return (r.txn.block || !r.server.MariaDB && !q.listsDatabases) && shownCreate.MatchString(q.text) && utf8.ValidString(q.text)
+}
+
 // decodeText returns a statement in UTF-8.
 func (r *reader) decodeText(q queryEvent) (string, error) {
 	charset := charsetOf(r.server.Collations[q.clientCollation])
 	if charset == "" || charset == "binary" || strings.HasPrefix(charset, "utf8") ||
 		!strings.ContainsFunc(q.text, func(c rune) bool { return c >= utf8.RuneSelf }) {
-		return q.text, nil
-	}
-	// The server writes the CREATE of a CREATE TABLE ... SELECT in UTF-8, whatever the client uses.
-	if r.txn.block && strings.HasPrefix(q.text, "CREATE ") && utf8.ValidString(q.text) {
 		return q.text, nil
 	}
 	return r.toUTF8(q.text, charset)
