@@ -48,6 +48,9 @@ func canonical(class shards.Class, value []byte) []byte {
 		var document any
 		if decoder.Decode(&document) == nil && decoder.InputOffset() == int64(len(bytes.TrimRight(value, " \t\r\n"))) {
 			if text, err := json.Marshal(canonicalJSON(document)); err == nil {
+				if isDouble(document) && !bytes.Contains(text, []byte(".")) {
+					text = append(text, ".0"...)
+				}
 				return text
 			}
 		}
@@ -72,7 +75,15 @@ func formatDouble(f float64) []byte {
 // rawBytes is how a binary string in a document is printed. Servers differ in the type they name.
 var rawBytes = regexp.MustCompile(`^base64:type\d+:`)
 
-// canonicalJSON compares numbers by value, since TiDB prints the double 3.0 as 3.
+// isDouble reports whether a whole document is a number that no integer type holds as it is written.
+func isDouble(document any) bool {
+	number, ok := document.(json.Number)
+	_, signed := strconv.ParseInt(string(number), 10, 64)
+	_, unsigned := strconv.ParseUint(string(number), 10, 64)
+	return ok && signed != nil && unsigned != nil
+}
+
+// canonicalJSON compares numbers by value, since within an array or object some servers print the double 3.0 as 3.
 func canonicalJSON(v any) any {
 	switch v := v.(type) {
 	case map[string]any:

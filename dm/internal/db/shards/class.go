@@ -1,6 +1,8 @@
 package shards
 
 import (
+	"strings"
+
 	"github.com/pingcap/tidb/pkg/parser/mysql"
 
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -58,6 +60,10 @@ func Select(c schema.Column) string {
 		return name + "*1e0"
 	case Bit:
 		return "CAST(" + name + " AS UNSIGNED)"
+	case JSON:
+		// MySQL 5.7 and TiDB print the double 3.0 as the integer 3. A decimal travels as a double where that keeps it.
+		return strings.ReplaceAll("IF(CASE JSON_TYPE(@) WHEN 'DOUBLE' THEN TRUE WHEN 'DECIMAL' THEN LENGTH(CAST(@ AS CHAR)) < 16 ELSE FALSE END, "+
+			"CONCAT(@, IF(CAST(@ AS CHAR) REGEXP '[.e]', '', '.0')), @)", "@", name)
 	default:
 		return name
 	}

@@ -45,7 +45,7 @@ func newDecoder(t *schema.Table, tag string) *decoder {
 			expr = "CONVERT(" + expr + " USING utf8mb4)"
 		}
 		if f := add(kinds[class], expr); class == shards.JSON {
-			d.into, selection = append(d.into, &f.strings), append(selection, jsonStrings(expr))
+			d.into, selection = append(d.into, &f.strings), append(selection, jsonStrings(schema.Quote(column.Name)))
 		}
 	}
 	if tag != "" {
