@@ -54,8 +54,6 @@ func (j *judge) enter(ctx context.Context, database string) (leave func(), err e
 	return j.mu.Unlock, err
 }
 
-var impliedByTiDB = regexp.MustCompile("^KEY `fk_\\d+`( .*)")
-
 // exact returns nil if the target's table is the upstream's. With equal rows, its definition may
 // fall short where the target, when asked, refuses or ignores the same; then short is set.
 func (j *judge) exact(ctx context.Context, table string, up, down snapshot) (short bool, err error) {
@@ -89,17 +87,6 @@ func (j *judge) exact(ctx context.Context, table string, up, down snapshot) (sho
 		}
 	}
 	lacking, extra, n := without(up.traits, down.traits), without(down.traits, up.traits), len(up.columns)
-	// TiDB has a name of its own for the index of an unnamed foreign key.
-	extra = slices.DeleteFunc(extra, func(trait string) bool {
-		implied := impliedByTiDB.FindStringSubmatch(trait)
-		at := slices.IndexFunc(lacking, func(own string) bool {
-			return implied != nil && strings.HasPrefix(own, "KEY ") && strings.HasSuffix(own, implied[1])
-		})
-		if at >= 0 {
-			lacking = slices.Delete(lacking, at, at+1)
-		}
-		return at >= 0
-	})
 	if slices.Contains(lacking, "CHECK") && j.ask(ctx, table, "a INT, CHECK (a > 0))", func(made snapshot, refusal error) bool {
 		return refusal == nil && len(made.traits) == 0
 	}) {

@@ -40,6 +40,12 @@ func (c Clause) Frees() bool {
 	return c.spec.Tp == ast.AlterTableDropForeignKey || c.spec.Tp == ast.AlterTableDropCheck || c.spec.Tp == ast.AlterTableRemovePartitioning
 }
 
+// Idle reports whether the clause is about a foreign key, and the table's engine has none.
+func (c Clause) Idle(table *schema.Table) bool {
+	return table.NoForeignKeys &&
+		(c.spec.Tp == ast.AlterTableDropForeignKey || c.spec.Tp == ast.AlterTableAddConstraint && c.spec.Constraint.Tp == ast.ConstraintForeignKey)
+}
+
 var modelledSpecs = []ast.AlterTableType{
 	ast.AlterTableDropColumn, ast.AlterTableModifyColumn, ast.AlterTableChangeColumn, ast.AlterTableRenameColumn,
 	ast.AlterTableAlterColumn, ast.AlterTableDropPrimaryKey, ast.AlterTableDropIndex, ast.AlterTableRenameIndex,

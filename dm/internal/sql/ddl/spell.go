@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/model"
 	"github.com/pingcap/tidb/pkg/parser/mysql"
 
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -36,6 +37,7 @@ func (s Statement) spellColumns(create *ast.CreateTableStmt, d schema.Defaults) 
 		}
 	}
 	nameIndexes(create.Constraints, table)
+	create.Constraints = spellForeignKeys(create.Constraints, table)
 	for i, def := range create.Cols {
 		// The parser prints an ENUM or SET without its character set, which a collation implies.
 		c, written := table.Columns[i], s.node.(*ast.CreateTableStmt).Cols[i].Tp
@@ -51,7 +53,7 @@ func (s Statement) spellColumns(create *ast.CreateTableStmt, d schema.Defaults) 
 // nameIndexes gives unnamed indexes the upstream's names, since TiDB would choose others.
 func nameIndexes(constraints []*ast.Constraint, table *schema.Table) {
 	left := slices.DeleteFunc(slices.Clone(table.Indexes), func(ix schema.Index) bool {
-		return slices.ContainsFunc(constraints, func(c *ast.Constraint) bool { return strings.EqualFold(c.Name, ix.Name) })
+		return ix.Implied || slices.ContainsFunc(constraints, func(c *ast.Constraint) bool { return strings.EqualFold(c.Name, ix.Name) })
 	})
 	kinds := map[ast.ConstraintType]schema.IndexKind{
 		ast.ConstraintKey: schema.PlainIndex, ast.ConstraintIndex: schema.PlainIndex,
@@ -70,6 +72,22 @@ func nameIndexes(constraints []*ast.Constraint, table *schema.Table) {
 			left = slices.Delete(left, at, at+1)
 		}
 	}
+}
+
+// spellForeignKeys writes out the indexes that they imply, which TiDB would name otherwise and a MySQL
+// would drop unasked. It leaves out the keys themselves where the upstream's engine has.
+func spellForeignKeys(constraints []*ast.Constraint, table *schema.Table) []*ast.Constraint {
+	var implied []*ast.Constraint
+	for _, ix := range table.Indexes {
+		if ix.Implied {
+			index := &ast.Constraint{Tp: ast.ConstraintIndex, Name: ix.Name}
+			for _, part := range ix.Parts {
+				index.Keys = append(index.Keys, &ast.IndexPartSpecification{Column: &ast.ColumnName{Name: model.NewCIStr(part.Column)}, Length: part.Prefix})
+			}
+			implied = append(implied, index)
+		}
+	}
+	return slices.DeleteFunc(append(implied, constraints...), func(c *ast.Constraint) bool { return table.NoForeignKeys && c.Tp == ast.ConstraintForeignKey })
 }
 
 func spellColumn(def *ast.ColumnDef, c schema.Column) {

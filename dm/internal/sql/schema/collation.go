@@ -35,6 +35,8 @@ type Defaults struct {
 	Introduced map[string]string
 	// MySQL57 ends a label at a NUL, and passes over DESC in an index and a zone's offset in a date.
 	MySQL57 bool
+	// MySQL8 stands for that and every later release, in which a descending index serves no foreign key.
+	MySQL8 bool
 	// NumbersAreLabels has a number that is the default of an ENUM or SET name a label, not a position.
 	NumbersAreLabels bool
 }

@@ -9,7 +9,7 @@ import (
 type liveIndex struct {
 	Index
 	goal *Index
-	// late marks an index that MySQL needs until its successor is there.
+	// late marks an index that the target may need until its successor is there.
 	late bool
 }
 
@@ -71,12 +71,42 @@ func (d *differ) dropIndexes() {
 	if d.primaryKeyCanWait() && slices.ContainsFunc(d.indexes, hidden) && !slices.ContainsFunc(d.want.After.Columns, d.becomesAutoIncrement) {
 		d.indexes[0].late = true
 	}
+	for i := range d.indexes {
+		if ix := &d.indexes[i]; ix.goal == nil && ix.Kind != PrimaryKey && !ix.late && d.succeeded(ix.Index) {
+			// A new name frees the old one, and keeps MySQL from dropping an implied index unasked.
+			name := d.spareIndexName("_dm_replaced")
+			d.emit("RENAME INDEX " + Quote(ix.Name) + " TO " + Quote(name))
+			ix.Name, ix.late = name, true
+		}
+	}
 	d.indexes = slices.DeleteFunc(d.indexes, func(ix liveIndex) bool {
 		gone := ix.goal == nil && !ix.late
 		if gone {
 			d.emit(ix.dropClause())
 		}
 		return gone
+	})
+}
+
+// succeeded reports whether an index that is to go can wait for a new one with the same first column.
+// The target may have a foreign key on that, and then refuses to be without either.
+func (d *differ) succeeded(ix Index) bool {
+	first := ix.Parts[0]
+	return first.Expr == "" && first.Prefix == 0 && (ix.Kind == PlainIndex || ix.Kind == UniqueIndex) && d.unchanged(ix) &&
+		slices.ContainsFunc(d.missing, func(wanted Index) bool { return wanted.leads(first.Column) })
+}
+
+// unchanged reports whether every column of an index stays as it is.
+func (d *differ) unchanged(ix Index) bool {
+	return !slices.ContainsFunc(ix.Parts, func(p IndexPart) bool {
+		old, wanted, survives := d.fate(p.Column)
+		return !survives || !old.Equal(wanted)
+	})
+}
+
+func (d *differ) spareIndexName(base string) string {
+	return freeName(base, func(name string) bool {
+		return d.want.After.Index(name) >= 0 || slices.ContainsFunc(d.indexes, func(ix liveIndex) bool { return strings.EqualFold(ix.Name, name) })
 	})
 }
 
@@ -90,21 +120,14 @@ func (d *differ) supportAutoIncrement(c liveColumn) {
 		d.indexes[0].late = true
 		return
 	}
-	name := freeName("_dm_auto_increment", func(n string) bool { return d.before.Index(n) >= 0 || d.want.After.Index(n) >= 0 })
-	standIn := Index{Name: name, Kind: PlainIndex, Parts: []IndexPart{{Column: c.Name}}}
+	standIn := Index{Name: d.spareIndexName("_dm_auto_increment"), Kind: PlainIndex, Parts: []IndexPart{{Column: c.Name}}}
 	d.emit("ADD " + standIn.Definition())
 	d.indexes = append(d.indexes, liveIndex{Index: standIn, late: true})
 }
 
 // primaryKeyCanWait reports whether a primary key that is to go covers no column that changes.
 func (d *differ) primaryKeyCanWait() bool {
-	if len(d.indexes) == 0 || d.indexes[0].Kind != PrimaryKey || d.indexes[0].goal != nil {
-		return false
-	}
-	return !slices.ContainsFunc(d.indexes[0].Parts, func(p IndexPart) bool {
-		old, wanted, survives := d.fate(p.Column)
-		return !survives || !old.Equal(wanted)
-	})
+	return len(d.indexes) > 0 && d.indexes[0].Kind == PrimaryKey && d.indexes[0].goal == nil && d.unchanged(d.indexes[0].Index)
 }
 
 func (ix Index) dropClause() string {

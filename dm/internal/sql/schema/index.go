@@ -20,8 +20,6 @@ const (
 type newIndex struct {
 	Index
 	ifNotExists bool
-	// implied marks the index of a foreign key, which is made only if no other serves.
-	implied bool
 }
 
 func (a *alterer) addInlineKeys(def *ast.ColumnDef) {
@@ -51,7 +49,7 @@ func (a *alterer) addConstraints(constraints ...*ast.Constraint) error {
 		case ast.ConstraintFulltext:
 			ix.Kind = FulltextIndex
 		case ast.ConstraintForeignKey:
-			ix.implied = true
+			ix.Implied = true
 		default:
 			if keywords != "" {
 				ix.Kind = IndexKind(strings.ToLower(keywords))
@@ -87,13 +85,17 @@ func (a *alterer) alterIndexes(clauses []*ast.AlterTableSpec) error {
 		a.carryParts(&a.after.Indexes[i], names)
 	}
 	a.after.Indexes = slices.DeleteFunc(a.after.Indexes, func(ix Index) bool { return len(ix.Parts) == 0 })
-	for _, ix := range a.added {
-		if err := a.fitParts(ix.Index); err != nil {
+	a.added = slices.DeleteFunc(a.added, func(ix newIndex) bool {
+		return ix.ifNotExists && a.after.Index(cmp.Or(ix.Name, ix.Parts[0].Column)) >= 0
+	})
+	for _, ix := range a.allIndexes() {
+		if err := a.fitParts(ix); err != nil {
 			return err
 		}
 	}
-	for i, ix := range a.added {
-		if ix.ifNotExists && a.after.Index(cmp.Or(ix.Name, ix.Parts[0].Column)) >= 0 || ix.implied && a.served(i) {
+	a.dropServed()
+	for _, ix := range a.added {
+		if ix.ifNotExists && a.after.Index(cmp.Or(ix.Name, ix.Parts[0].Column)) >= 0 {
 			continue
 		}
 		if at := a.after.Column(ix.Parts[0].Column); at >= 0 && a.after.Columns[at].Type.Family() == SpatialFamily &&
@@ -109,9 +111,6 @@ func (a *alterer) alterIndexes(clauses []*ast.AlterTableSpec) error {
 	for i, ix := range a.after.Indexes {
 		if a.after.Index(ix.Name) != i {
 			return fmt.Errorf("the table already has an index %s", Quote(ix.Name))
-		}
-		if err := a.fitParts(ix); err != nil {
-			return err
 		}
 		for _, part := range ix.Parts {
 			if ix.Kind == PrimaryKey && part.Expr == "" {
@@ -141,7 +140,7 @@ func (a *alterer) alterIndex(clause *ast.AlterTableSpec) error {
 			}
 		}
 	case ast.AlterTableRenameIndex:
-		written, change = clause.FromKey.O, func(ix *Index) { ix.Name = clause.ToKey.O }
+		written, change = clause.FromKey.O, func(ix *Index) { ix.Name, ix.Implied = clause.ToKey.O, false }
 	case ast.AlterTableIndexInvisible:
 		written, change = clause.IndexName.O, func(ix *Index) { ix.Invisible = clause.Visibility == ast.IndexVisibilityInvisible }
 	default:
@@ -212,23 +211,6 @@ func (c Column) LongestPrefix() int {
 		return most
 	}
 	return 0
-}
-
-// served reports whether another index makes that of a foreign key needless. Of two implied
-// indexes the longer stays, or else the later.
-func (a *alterer) served(implied int) bool {
-	parts := a.added[implied].Parts
-	serves := func(ix Index) bool {
-		return ix.Kind != FulltextIndex && len(ix.Parts) >= len(parts) && slices.EqualFunc(ix.Parts[:len(parts)], parts, func(p, q IndexPart) bool {
-			return p.Column == q.Column && p.Prefix == q.Prefix
-		})
-	}
-	for i, other := range a.added {
-		if serves(other.Index) && (!other.implied || len(other.Parts) > len(parts) || i > implied) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(a.after.Indexes, serves)
 }
 
 // freeIndexName returns the name that MySQL gives to an index without one.

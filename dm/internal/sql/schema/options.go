@@ -1,8 +1,13 @@
 package schema
 
-import "github.com/pingcap/tidb/pkg/parser/ast"
+import (
+	"slices"
+	"strings"
 
-// setOptions applies the table's comment and collation. It comes first, since columns inherit the latter.
+	"github.com/pingcap/tidb/pkg/parser/ast"
+)
+
+// setOptions applies the table's comment, engine and collation. It comes first, since columns inherit the latter.
 func (a *alterer) setOptions(clauses []*ast.AlterTableSpec) {
 	var charset, collation string
 	given := false
@@ -29,6 +34,9 @@ func (a *alterer) setOptions(clauses []*ast.AlterTableSpec) {
 				collation = option.StrValue
 			case ast.TableOptionComment:
 				a.after.Comment = option.StrValue
+				continue
+			case ast.TableOptionEngine:
+				a.after.NoForeignKeys = !slices.Contains([]string{"innodb", "ndb", "ndbcluster"}, strings.ToLower(option.StrValue))
 				continue
 			default:
 				continue

@@ -31,7 +31,7 @@ func TestEveryServerGivesOneTable(t *testing.T) {
 			UNIQUE KEY ~id~ (~id~), KEY ~at~ (~at~)) /*!50100 TABLESPACE ~s~ */ ENGINE=InnoDB AUTO_INCREMENT=9 DEFAULT CHARSET=utf8mb3`,
 		"MariaDB": `"t" ("id" bigint(20) unsigned NOT NULL AUTO_INCREMENT, "ok" tinyint(1) NOT NULL DEFAULT 0, "p" decimal(4,2) DEFAULT 1.50,
 			"at" datetime DEFAULT current_timestamp(), "g" int(11) GENERATED ALWAYS AS ("ok" + 1) VIRTUAL, UNIQUE KEY "id" ("id"), KEY "at" ("at"))
-			ENGINE=Aria DEFAULT CHARSET=utf8mb3 COLLATE=utf8mb3_general_ci PAGE_CHECKSUM=1`,
+			ENGINE=InnoDB DEFAULT CHARSET=utf8mb3 COLLATE=utf8mb3_general_ci PAGE_CHECKSUM=1`,
 		"TiDB": `~t~ (~id~ bigint(20) unsigned NOT NULL AUTO_INCREMENT, ~ok~ tinyint(1) NOT NULL DEFAULT '0', ~p~ decimal(4,2) DEFAULT '1.5',
 			~at~ datetime DEFAULT CURRENT_TIMESTAMP, ~g~ int(11) GENERATED ALWAYS AS (~ok~ + 1) VIRTUAL, KEY ~at~ (~at~), UNIQUE KEY ~id~ (~id~))
 			ENGINE=InnoDB DEFAULT CHARSET=utf8 COLLATE=utf8_general_ci /*T![auto_id_cache] AUTO_ID_CACHE=1 */`,

@@ -30,6 +30,8 @@ type Table struct {
 	Indexes   []Index  `json:"indexes,omitempty"`
 	// PartitionedBy takes no part in Equal: a target need not be partitioned as its shards are.
 	PartitionedBy Partitioning `json:"partitioned-by,omitempty"`
+	// NoForeignKeys says that its engine reads a foreign key and makes only the index. It takes no part in Equal.
+	NoForeignKeys bool `json:"no-foreign-keys,omitempty"`
 }
 
 // Column is one column. Expressions are SQL text.
@@ -90,6 +92,9 @@ type Index struct {
 	Parts     []IndexPart `json:"parts"`
 	Invisible bool        `json:"invisible,omitempty"`
 	Comment   string      `json:"comment,omitempty"`
+	// Implied marks an index that the server made for a foreign key, and keeps only while no other serves.
+	// It takes no part in Equal, and SHOW CREATE TABLE does not tell it.
+	Implied bool `json:"implied,omitempty"`
 }
 
 // IndexPart is a column, perhaps a prefix of it, or an expression.

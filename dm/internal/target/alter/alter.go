@@ -101,7 +101,7 @@ func (r Reader) filter(change *Change, table *schema.Table, statement ddl.Statem
 			ignored = append(ignored, clause)
 			continue
 		}
-		if kept = append(kept, clause); clause.Modelled || clause.DropsKey(table) || clause.MovesFiles() {
+		if kept = append(kept, clause); clause.Modelled || clause.DropsKey(table) || clause.MovesFiles() || clause.Idle(change.Step.After) {
 			continue
 		}
 		text, err := statement.Only([]ddl.Clause{clause}).SQL(r.route(statement), nil)

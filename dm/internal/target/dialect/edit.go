@@ -131,28 +131,8 @@ func (t Target) withoutStorage(ts syntax.Tokens) syntax.Tokens {
 
 // withTransactions leaves the engine to the target, unless it is known to roll back: rows and their marks commit together.
 func withTransactions(ts syntax.Tokens) syntax.Tokens {
-	found := false
-	plainer := withoutOptions(ts, func(o syntax.Option) bool {
-		unwanted := o.Name == "ENGINE" && !slices.Contains([]string{"innodb", "rocksdb"}, strings.ToLower(o.Value[0].Value))
-		found = found || unwanted
-		return unwanted
-	})
-	if !found {
-		return ts
-	}
-	// Such an engine makes only the index of a foreign key, and the target's would enforce it.
-	return edited(plainer, func(t *table) {
-		for i, item := range t.items {
-			foreign, references := item.Find("FOREIGN"), item.Find("REFERENCES")
-			if !t.creates || !item.At(0, "CONSTRAINT", "FOREIGN") || !item.At(foreign+1, "KEY") || references < foreign {
-				continue
-			}
-			var name syntax.Tokens
-			if item.At(foreign+2, "(") && foreign == 2 {
-				name = item[1:2]
-			}
-			t.items[i] = slices.Concat(item[foreign+1:foreign+2], name, item[foreign+2:references])
-		}
+	return withoutOptions(ts, func(o syntax.Option) bool {
+		return o.Name == "ENGINE" && !slices.Contains([]string{"innodb", "rocksdb"}, strings.ToLower(o.Value[0].Value))
 	})
 }
 
