@@ -98,7 +98,7 @@ rare attribute: UNIQUE [KEY] | PRIMARY KEY | <visibility> | COLUMN_FORMAT FIXED 
 generated: BIGINT [GENERATED ALWAYS] AS (<expression>) <storage> | VARCHAR(100) AS (<text expression>) <storage> [COMMENT <text>] | DATE AS (DATE(at)) <storage>
 storage: VIRTUAL | VIRTUAL | VIRTUAL | STORED | PERSISTENT
 expression: n + 1 | n DIV 2 | ABS(n) % 7 | CHAR_LENGTH(s) | IF(n > 0, 1, 0) | YEAR(at) | NOT n BETWEEN 1 AND 5 | CRC32(s) | <column> IS NULL
-text expression: CONCAT(s, <text>) | UPPER(s) | LEFT(s, 2) | n || 1 | n DIV 3 | HEX(n) | CASE WHEN n > 0 THEN <text> END | DATE_FORMAT(at, '%M %Y')
+text expression: CONCAT(s, <text>) | UPPER(s) | LEFT(s, 2) | n || 1 | n / 3 | HEX(n) | CASE WHEN n > 0 THEN <text> END | DATE_FORMAT(at, '%M %Y')
 
 any constant: <number> | <number> | <text> | <text> | <moment> | <bit value> | NULL
 number: 0 | 1 | -1 | +7 | 127 | '12' | ' 3' | 007 | TRUE | 0x41 | b'11' | 1.5 | 2.5 | -0.5 | .12345 | '1.005' | 1e2 | 1.25E-3 | 16777217 | -0.0 | 4294967295
@@ -145,7 +145,7 @@ setting: time_zone = <zone> | time_zone = <zone> | sql_mode = <mode> | sql_mode 
 	| auto_increment_offset = 3 | lc_time_names = 'de_DE' | default_collation_for_utf8mb4 = utf8mb4_general_ci | sql_require_primary_key = ON | sql_auto_is_null = ON
 zone: '+08:00' | '-09:30' | '+13:00' | 'SYSTEM'
 client: latin1 | utf8 | gbk | binary | cp1251
-mode: 'ANSI_QUOTES' | 'NO_BACKSLASH_ESCAPES' | 'ANSI' | 'TRADITIONAL' | 'REAL_AS_FLOAT' | 'PIPES_AS_CONCAT' | 'ALLOW_INVALID_DATES' | 'STRICT_ALL_TABLES'
+mode: 'ANSI_QUOTES' | 'NO_BACKSLASH_ESCAPES' | 'ANSI' | 'TRADITIONAL' | 'REAL_AS_FLOAT' | 'PIPES_AS_CONCAT' | 'ALLOW_INVALID_DATES' | 'STRICT_ALL_TABLES' | 'NO_ZERO_IN_DATE'
 	| 'HIGH_NOT_PRECEDENCE' | 'NO_AUTO_VALUE_ON_ZERO' | 'PAD_CHAR_TO_FULL_LENGTH' | 'TIME_TRUNCATE_FRACTIONAL' | 'IGNORE_SPACE,NO_UNSIGNED_SUBTRACTION'
 
 name: c# | c# | c# | c# | c# | C# | §c #§ | §c§§#§ | §名#§ | é# | §c.#§ | §c'#§ | §c%#§ | §c\#§ | "q#" | #c | c$# | <word>

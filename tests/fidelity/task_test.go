@@ -109,7 +109,7 @@ const (
 	busy              // its DDL runs
 	mending           // it is diverged, and its resync is due or under way
 	blocked
-	diverged // and its resync fails
+	diverged // and its resync fails, or cannot mend it
 )
 
 // notice is what the status says of a table.
@@ -127,6 +127,9 @@ func notices(s harness.Subtask, database string) map[string]notice {
 	for _, table := range s.Sync.DivergedTables {
 		if table.Database == database {
 			n := notice{mending, table.Reason, table.Commands}
+			if strings.Contains(table.Reason, "the target computes other values") {
+				n.standing = diverged
+			}
 			for _, resync := range s.Copies {
 				if resync.Target == tableName(database, table.Table) && resync.Error != "" {
 					n.standing, n.reason = diverged, n.reason+"; its resync fails: "+resync.Error

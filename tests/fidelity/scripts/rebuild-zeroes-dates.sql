@@ -1,4 +1,4 @@
--- With a full-text index, OPTIMIZE TABLE copies the rows, and may zero dates on the way without logging it.
+-- An upstream that copies a table's rows zeroes the dates that its session finds invalid, and logs none of that.
 -- @on mysql
 CREATE TABLE plain (id INT PRIMARY KEY, d DATE);
 CREATE TABLE t (id INT PRIMARY KEY, d DATE, s TEXT, FULLTEXT (s));

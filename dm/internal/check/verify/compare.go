@@ -45,7 +45,7 @@ func (r *run) compare(ctx context.Context, name schema.Name, members []*compare.
 func (c *comparison) scan(ctx context.Context) error {
 	for scanner := c.Scan(nil); ; {
 		done, err := scanner.Next(ctx, func(suspects compare.Groups) error { return c.suspect(ctx, suspects) })
-		c.found.rows += done.TargetRows
+		c.found.rows, c.found.miscomputed = c.found.rows+done.TargetRows, scanner.Miscomputed
 		c.rowsRead.Add(done.TargetRows)
 		if err != nil {
 			return err

@@ -84,7 +84,9 @@ type Comparison struct {
 	Shards []*Table
 	limits Limits
 
+	// columns begins with the stored ones, which are given values. Those after them, the target computes.
 	columns []column
+	stored  int
 	// key holds the columns that identify a row: a key's, or else all that every shard has.
 	key   []int
 	keyed bool
@@ -98,7 +100,7 @@ type Comparison struct {
 // has too few, the later shards' count as missing.
 func New(target *Table, members []*Table, limits Limits) (*Comparison, error) {
 	c := &Comparison{Target: target, Shards: members, limits: limits}
-	if c.lineUp(); len(c.columns) == 0 {
+	if c.lineUp(); c.stored == 0 {
 		return nil, dmerr.SchemaMismatch.New("%s stores no column of its shards", target.Name).Fix("check the task's routes")
 	}
 	c.chooseKey()

@@ -30,7 +30,8 @@ type Version struct {
 	Count int
 	// Digest is the value of the table's Digest expression for the row.
 	Digest string
-	hashes []uint64
+	// hashes are those of the stored columns, and computed those of the rest, which do not tell rows apart.
+	hashes, computed []uint64
 	// optional says that it fails its table's Where.
 	optional bool
 }
@@ -39,17 +40,17 @@ func (v Version) is(w Version) bool {
 	return v.Table == w.Table && v.Digest == w.Digest && slices.Equal(v.hashes, w.hashes)
 }
 
-func (g *Group) add(r *scanned) {
+func (g *Group) add(r *scanned, stored int) {
 	side := &g.Shards
 	if r.table.Source == "" {
 		side = &g.Target
 	}
-	v := Version{Table: r.table, Count: 1, Digest: string(r.digest), hashes: r.hashes, optional: r.optional}
+	v := Version{Table: r.table, Count: 1, Digest: string(r.digest), hashes: r.hashes[:stored], optional: r.optional}
 	if i := slices.IndexFunc(*side, v.is); i >= 0 {
 		(*side)[i].Count++
 		return
 	}
-	v.hashes = slices.Clone(v.hashes)
+	v.hashes, v.computed = slices.Clone(v.hashes), slices.Clone(r.hashes[stored:])
 	*side = append(*side, v)
 }
 
@@ -121,6 +122,21 @@ func (c *Comparison) Differing(shard, target Version) (names []string) {
 		names = append(names, c.columns[i].name)
 	}
 	return names
+}
+
+// miscomputed returns a generated column in which the target's row differs from a shard's although they
+// are otherwise equal, or "". No change on its way can explain that, and no write can mend it.
+func (c *Comparison) miscomputed(g *Group) string {
+	for _, shard := range g.Shards {
+		for _, target := range g.Target {
+			for i, hash := range shard.computed {
+				if hash != absent && hash != target.computed[i] && len(differing(shard, target)) == 0 {
+					return c.columns[c.stored+i].name
+				}
+			}
+		}
+	}
+	return ""
 }
 
 // Sorted returns the groups' hashes in the order in which people expect their labels.

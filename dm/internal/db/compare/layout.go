@@ -52,26 +52,35 @@ func (c *Comparison) lineUp() {
 		}
 		return at
 	}
-	for _, t := range c.Shards {
+	placeOwn := func(t *Table, computed bool) {
 		for i, own := range t.Definition.Columns {
 			to, mapped := t.Columns[strings.ToLower(own.Name)]
 			if !mapped {
 				to = own.Name
 			}
-			if at := target.Column(to); to == "" || own.Generated != "" || at >= 0 && target.Columns[at].Generated != "" {
+			at := target.Column(to)
+			targetComputes := at >= 0 && target.Columns[at].Generated != ""
+			if to == "" || targetComputes != computed || own.Generated == "" && computed || own.Generated != "" && at < 0 {
 				continue
 			}
-			at := place(to, shards.ClassOf(own))
+			at = place(to, shards.ClassOf(own))
 			t.set(at, operand{column: &t.Definition.Columns[i]})
 			if shards.ClassOf(own) == shards.JSON {
 				c.columns[at].class = shards.JSON
 			}
 		}
+	}
+	for _, t := range c.Shards {
+		placeOwn(t, false)
 		for _, name := range slices.Sorted(maps.Keys(t.Constants)) {
 			if t.Definition.Column(name) < 0 {
 				t.set(place(name, shards.Text), operand{constant: new(t.Constants[name])})
 			}
 		}
+	}
+	c.stored = len(c.columns)
+	for _, t := range c.Shards {
+		placeOwn(t, true)
 	}
 	for _, t := range c.Tables() {
 		t.own = append(t.own, make([]operand, len(c.columns)-len(t.own))...)
@@ -149,7 +158,7 @@ func (c *Comparison) chooseKey() {
 		names := shards.RowKey(t.Definition)
 		for _, name := range names {
 			i := slices.IndexFunc(t.own, func(own operand) bool { return own.column != nil && own.column.Name == name })
-			if i >= 0 && !c.columns[i].partial && !c.Target.own[i].absent() {
+			if i >= 0 && i < c.stored && !c.columns[i].partial && !c.Target.own[i].absent() {
 				c.key = append(c.key, i)
 			}
 		}
@@ -159,7 +168,7 @@ func (c *Comparison) chooseKey() {
 	}
 	if !c.keyed {
 		c.key = nil
-		for i, col := range c.columns {
+		for i, col := range c.columns[:c.stored] {
 			if !col.partial {
 				c.key = append(c.key, i)
 			}

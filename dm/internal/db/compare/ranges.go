@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/binary"
@@ -29,7 +30,9 @@ type Range struct {
 // Scanner goes through the key, a range at a time.
 type Scanner struct {
 	*Comparison
-	after Key
+	// Miscomputed names a generated column for which the target has been seen to compute other values.
+	Miscomputed string
+	after       Key
 	// guide is the table whose rows decide where a range ends.
 	guide *Table
 }
@@ -170,18 +173,21 @@ func (c *Comparison) sums(ctx context.Context, tables []*Table, where func(*Tabl
 
 // inspect reads a range whose sums differ. If it is too large to hold, it is first summed into
 // buckets by key, and only the buckets that differ are read again, as many at a time as fit.
-func (c *Comparison) inspect(ctx context.Context, q query, rows int64, suspect func(Groups) error) error {
+func (s *Scanner) inspect(ctx context.Context, q query, rows int64, suspect func(Groups) error) error {
 	look := func(keep func(id uint64) bool) error {
 		groups := Groups{}
-		if err := c.collect(ctx, q, keep, groups); err != nil {
+		if err := s.collect(ctx, q, keep, groups); err != nil {
 			return err
+		}
+		for _, g := range groups {
+			s.Miscomputed = cmp.Or(s.Miscomputed, s.miscomputed(g))
 		}
 		if maps.DeleteFunc(groups, func(_ uint64, g *Group) bool { return g.agrees() }); len(groups) == 0 {
 			return nil
 		}
 		return suspect(groups)
 	}
-	rowsAtOnce := int64(c.limits.DetailBytes / (8*len(c.columns) + 300))
+	rowsAtOnce := int64(s.limits.DetailBytes / (8*len(s.columns) + 300))
 	if rows <= rowsAtOnce {
 		return look(func(uint64) bool { return true })
 	}
@@ -191,10 +197,10 @@ func (c *Comparison) inspect(ctx context.Context, q query, rows int64, suspect f
 		rows atomic.Int64
 	}, min(rows, 1<<18))
 	of := func(id uint64) int { return int(id % uint64(len(buckets))) }
-	fillers := c.fillers()
-	err := c.scan(ctx, q, func(r *scanned) {
+	fillers := s.fillers()
+	err := s.scan(ctx, q, func(r *scanned) {
 		b, sum := &buckets[of(r.id)], r.checksum(fillers)
-		if r.table == c.Target {
+		if r.table == s.Target {
 			sum = -sum
 		}
 		b.sum.Add(sum)

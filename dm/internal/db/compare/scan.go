@@ -157,7 +157,7 @@ func (c *Comparison) collect(ctx context.Context, q query, keep func(id uint64) 
 				g.Label = c.label(r)
 			}
 		}
-		g.add(r)
+		g.add(r, c.stored)
 	})
 }
 

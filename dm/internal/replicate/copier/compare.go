@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/compare"
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // pass is one way through the key.
@@ -112,6 +113,9 @@ func (j *Job) scan(ctx context.Context, after compare.Key) error {
 		for i, m := range j.members {
 			if m.refused != nil {
 				continue
+			}
+			if scanner.Miscomputed != "" && m.Miscomputed == "" {
+				j.miscomputes(m, schema.Miscomputed(scanner.Miscomputed))
 			}
 			m.Rows += done.Rows[len(done.Rows)-len(j.members)+i]
 			if m.Done = done.UpTo == nil && !j.pass.deferred; !resumable {

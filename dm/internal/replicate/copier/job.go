@@ -198,7 +198,7 @@ func (j *Job) newMember(s Shard, definition *schema.Table) *member {
 	filled, constants := extract.With(definition, j.actual, extracted)
 	m := &member{
 		Shard: s, constants: constants,
-		plan:  apply.NewPlan(apply.Table{Shard: s.Name, Target: j.order.Target, Source: filled, Actual: j.actual, Columns: s.Columns}),
+		plan:  apply.NewPlan(apply.Table{Shard: s.Name, Target: j.order.Target, Source: filled, Actual: j.actual, Columns: s.Columns, Miscomputes: s.Miscomputed != ""}),
 		table: &compare.Table{Source: j.Subtask.SourceID, Name: s.Name, Definition: definition, Columns: s.Columns, Constants: extracted, Read: j.read},
 	}
 	m.table.Where = j.Rules.Copied(s.Name)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/shardmerge/dm/dm/internal/db/compare"
 	"github.com/shardmerge/dm/dm/internal/db/shards"
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
@@ -230,6 +232,13 @@ func (j *Job) put(ctx context.Context, m *member, changes []apply.Change) (taken
 		switch {
 		case failure == nil:
 			return nil, nil
+		case apply.Miscomputes(failure.Err) != "":
+			j.miscomputes(m, apply.Miscomputes(failure.Err))
+			for i := range left {
+				left[i].Plan = m.plan
+			}
+			changes = left
+			continue
 		case !apply.Collides(failure.Err):
 			j.refuse(m, failure.Err)
 			return nil, nil
@@ -239,6 +248,15 @@ func (j *Job) put(ctx context.Context, m *member, changes []apply.Change) (taken
 		changes = left[1:]
 	}
 	return nil, nil
+}
+
+// miscomputes notes that the target computes other values for a member's rows, which go on without that check.
+func (j *Job) miscomputes(m *member, reason string) {
+	if m.Miscomputed == "" {
+		j.Logger.Warn("a table differs from its target", zap.Stringer("table", m.Name), zap.String("reason", reason))
+	}
+	m.Miscomputed = reason
+	m.plan = j.newMember(m.Shard, m.table.Definition).plan
 }
 
 func applied(failure *apply.Failure, change apply.Change) bool {

@@ -131,6 +131,8 @@ func (c *copies) survey() {
 		switch {
 		case s.Table == nil && s.Vacated == nil:
 			s.Copy = nil
+		case s.Diverged != nil && s.Diverged.OnlyWith != 0 && s.Table != nil:
+			c.f.dates.probe(s.target)
 		case s.Diverged != nil && !s.Diverged.Resynced && s.Table != nil:
 			c.begin(s, checkpoint.Mending)
 		}
@@ -163,7 +165,8 @@ func (c *copies) begin(s *shard, reason checkpoint.CopyReason) {
 	s.Copy.Contested = s.Copy.Contested || len(s.Withheld) > 0
 	if s.Diverged != nil {
 		divergence := *s.Diverged
-		divergence.Resynced, s.Diverged, s.Copy.Gap = true, &divergence, true
+		divergence.Resynced, divergence.Miscomputed, divergence.OnlyWith = true, false, 0
+		s.Diverged, s.Copy.Gap = &divergence, true
 	}
 	c.restart(s)
 }
@@ -228,6 +231,9 @@ func (c *copies) finish(table *tableCopy, s *shard) {
 			Reason:   "after changes were missed, " + s.target.String() + " has rows that no shard has; they may be deleted rows, or those of a shard that has left the task",
 			Position: position(c.f.shards.head.cursor.From.File, c.f.shards.head.cursor.From.Offset), Since: now, Resynced: true, Extra: true,
 		}
+	case work.Miscomputed != "":
+		s.Diverged = nil
+		c.f.shards.miscomputed(s, work.Miscomputed, c.f.shards.headPosition())
 	default:
 		s.Diverged = nil
 	}

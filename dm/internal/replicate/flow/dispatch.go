@@ -62,7 +62,7 @@ func (d dispatch) statement(st statement) error {
 		for _, rebuilt := range st.Rebuilds {
 			// A shard that is stopped comes here again.
 			if s := d.f.shards.byName[d.f.Fold(rebuilt)]; s != nil && s.Table != nil && s.stop() == nil && d.sees(s, st.place) {
-				d.f.shards.diverge(s, ddl.RebuildDoubt(s.Table), st.at)
+				d.f.dates.suspect(s, s.Table, st.Zeroes(), st.at)
 			}
 		}
 		return nil

@@ -15,6 +15,17 @@ func (t *shardSet) diverge(s *shard, reason, at string) {
 	}
 }
 
+// miscomputed records that the target computes other values than a shard. That needs no resync, but one that is due still comes.
+func (t *shardSet) miscomputed(s *shard, reason, at string) {
+	due := s.Diverged != nil && !s.Diverged.Resynced
+	t.diverge(s, reason, at)
+	if s.Diverged.Miscomputed, s.Diverged.Resynced = true, !due; s.Copy != nil {
+		s.Copy.Miscomputed = reason
+	}
+}
+
+func (s *shard) miscomputes() bool { return s.Diverged != nil && s.Diverged.Miscomputed }
+
 // heed takes what a lock says of a shard's rows from a position on.
 func (t *shardSet) heed(s *shard, v verdict, at string) {
 	if t.mapColumns(s, v.columns); v.diverged != "" && v.diverged != s.Told {

@@ -114,6 +114,12 @@ type RunCopy struct{ copier.Order }
 // CloseCopy gives the job up.
 type CloseCopy struct{ Target schema.Name }
 
+// Probe searches a table of the target for some invalid dates. No other Probe of it is under way.
+type Probe struct {
+	Target schema.Name
+	Dates  schema.InvalidDates
+}
+
 // Rejoin asks for the Flow to be stopped, and for another in which some shards go on from the
 // present, since the binlog that they need is lost.
 type Rejoin struct{ Shards []schema.Name }
@@ -160,6 +166,7 @@ type Done struct{}
 func (OpenCopy) effect()  {}
 func (RunCopy) effect()   {}
 func (CloseCopy) effect() {}
+func (Probe) effect()     {}
 func (Rejoin) effect()    {}
 func (Open) effect()      {}
 func (CloseLane) effect() {}

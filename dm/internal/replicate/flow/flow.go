@@ -20,6 +20,7 @@ import (
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
+	"github.com/shardmerge/dm/dm/internal/target/apply"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 )
 
@@ -98,6 +99,7 @@ type Flow struct {
 	asker  *asker
 	report *reporter
 	copies *copies
+	dates  *dates
 
 	// current is the event at hand. aside points to it while it waits, and no other is read meanwhile.
 	current occasion
@@ -114,6 +116,7 @@ func New(settings Settings, start Start, now time.Time) *Flow {
 	f.asker = newAsker(f.out, f.shards, f.facts, f.saver)
 	f.report = &reporter{shards: f.shards, rounds: f.rounds}
 	f.copies = newCopies(f)
+	f.dates = &dates{out: f.out, shards: f.shards, probes: map[schema.Name]map[*shard]*checkpoint.Divergence{}}
 	return f
 }
 
@@ -137,6 +140,10 @@ func (f *Flow) Step(input Input) []Effect {
 		f.enrolled(in)
 	case Landed:
 		f.rounds.land(in)
+		// Such a shard's rows go unchecked from here on, so a crash must not forget the finding.
+		if slices.ContainsFunc(in.Failures, func(failure apply.Failure) bool { return apply.Miscomputes(failure.Err) != "" }) {
+			f.saver.request(false)
+		}
 	case Saved:
 		f.saver.saved()
 		f.copies.tend()
@@ -147,6 +154,9 @@ func (f *Flow) Step(input Input) []Effect {
 		f.copies.stepped(in.Target, in.Step)
 	case CopyEnded:
 		f.copies.ended(in)
+	case Probed:
+		f.dates.probed(in)
+		f.copies.tend()
 	case Cleared:
 		f.copies.cleared(in)
 	case Retired:

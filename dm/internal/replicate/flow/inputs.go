@@ -104,6 +104,12 @@ type CopyEnded struct {
 	Err error
 }
 
+// Probed is the outcome of Probe. A search that fails counts as having Found some.
+type Probed struct {
+	Target schema.Name
+	Found  bool
+}
+
 // Cleared says that a Collision needs no operator: its key is free, or its shard has Abandoned the row.
 type Cleared struct {
 	*Collision
@@ -113,6 +119,7 @@ type Cleared struct {
 // Retired says that the rows of a Progress's Retiring are on record.
 type Retired struct{ checkpoint.Retirement }
 
+func (Probed) input()      {}
 func (Cleared) input()     {}
 func (Retired) input()     {}
 func (CopyOpened) input()  {}

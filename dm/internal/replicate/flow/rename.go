@@ -180,6 +180,8 @@ func (r renaming) swapIn() error {
 		if err := to.alter(alters...); err != nil {
 			return err
 		}
+	} else if !returns {
+		f.dates.suspect(s, s.Table, to.zeroes(), r.st.at)
 	}
 	if _, shadow := f.Rules.Shadow(name); !shadow && !returns && !r.st.skipped() {
 		to.diverge(name.String() + " took its place, and only a name in shadow-table-rules says that such a copy has the same rows")

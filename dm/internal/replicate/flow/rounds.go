@@ -141,6 +141,11 @@ func (r *rounds) setBack(failure apply.Failure, from *origin, change apply.Chang
 		r.shards.rewind(s, at.cursor)
 		return
 	}
+	if reason := apply.Miscomputes(failure.Err); reason != "" {
+		r.shards.miscomputed(s, reason, at.at)
+		r.shards.rewind(s, at.cursor)
+		return
+	}
 	state := r.shards.block(s, stop{place: at}, failure.Err)
 	if s.Stopped.OneRow = true; apply.Collides(failure.Err) && change.After != nil {
 		state.collision = &Collision{Change: change, Table: s.Table}

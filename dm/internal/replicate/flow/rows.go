@@ -21,6 +21,8 @@ type writer struct {
 	filter    *rowfilter.Filter
 	ignores   [3]bool
 	constants extract.Constants
+	// miscomputes is as in the plan's apply.Table.
+	miscomputes bool
 }
 
 func (f *Flow) onRows(o *occasion) error {
@@ -197,11 +199,12 @@ func (r *rowEvent) repair(repair checkpoint.Repair) error {
 func (r *rowEvent) writer() (*writer, error) {
 	f, s := r.f, r.s
 	actual, err := f.facts.target(s.target)
-	if err != nil || s.writer != nil && s.writer.actual == actual {
+	if err != nil || s.writer != nil && s.writer.actual == actual && s.writer.miscomputes == s.miscomputes() {
 		return s.writer, err
 	}
 	filled, constants := extract.With(s.Table, actual, f.Rules.Extracted(s.name))
-	w := &writer{actual: actual, constants: constants, plan: apply.NewPlan(apply.Table{Shard: s.name, Target: s.target, Source: filled, Actual: actual, Columns: s.Columns})}
+	w := &writer{actual: actual, constants: constants, miscomputes: s.miscomputes()}
+	w.plan = apply.NewPlan(apply.Table{Shard: s.name, Target: s.target, Source: filled, Actual: actual, Columns: s.Columns, Miscomputes: w.miscomputes})
 	if w.filter, err = rowfilter.New(f.Subtask, s.name, s.Table); err != nil {
 		return nil, err
 	}

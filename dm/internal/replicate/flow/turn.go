@@ -109,6 +109,10 @@ func (t turn) alter(alters ...ddl.Statement) error {
 	if err != nil {
 		return err
 	}
+	if change.Garbled != "" {
+		return dmerr.Unsupported.New("CONVERT TO has garbled the labels of column %s upstream, since it keeps their bytes", schema.Quote(change.Garbled)).
+			Fix("Define that column anew upstream. Put the same ALTER, with a MODIFY of the column added, in this one's place with `binlog replace`, and run `dmctl resync`.")
+	}
 	if err := t.passOnUnmodelled("free", change.Freeing); err != nil {
 		return err
 	}
@@ -130,10 +134,21 @@ func (t turn) alter(alters ...ddl.Statement) error {
 			change.Diverges = change.DivergesMerged
 		}
 	}
+	before := t.s.Table
 	t.pass(change.Step.After)
 	t.f.shards.heed(t.s, v, t.st.at)
 	t.diverge(change.Diverges)
+	t.f.dates.suspect(t.s, before, t.zeroes(), t.st.at)
 	return nil
+}
+
+// zeroes returns the dates that the upstream may have zeroed on the way to the statement.
+func (t turn) zeroes() schema.InvalidDates {
+	if t.st.Kind == ddl.RenameTable {
+		// The session that filled a table's copy is unknown.
+		return schema.ZeroInDate | schema.NoSuchDay
+	}
+	return t.st.Zeroes()
 }
 
 var dropsRows = regexp.MustCompile(`(?i)\b(DROP|TRUNCATE|EXCHANGE) PARTITION\b`)

@@ -27,6 +27,8 @@ func (r *run) step(input flow.Input) {
 			r.save(e)
 		case flow.Look:
 			r.aside(func() outcome { return ready(r.looks.look(r.ctx, e)) }, func(err error) outcome { return ready(flow.Found{Err: err}, nil) })
+		case flow.Probe:
+			r.aside(func() outcome { return ready(r.looks.probe(r.ctx, e)) }, fatal)
 		case flow.Enrol:
 			r.locks.enrol(e.Shards)
 		case flow.List:

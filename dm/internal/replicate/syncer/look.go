@@ -78,6 +78,16 @@ func (l *looker) find(ctx context.Context, look flow.Look) (found flow.Found, er
 	return found, err
 }
 
+// probe fails only when the run ends. Where one query cannot search the table, a resync can, range by range.
+func (l *looker) probe(ctx context.Context, probe flow.Probe) (flow.Input, error) {
+	found := flow.Probed{Target: probe.Target, Found: true}
+	if table, err := l.target(ctx, probe.Target); err == nil && table != nil {
+		err = l.Target.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM "+probe.Target.String()+" WHERE "+probe.Dates.In(table)+")").Scan(&found.Found)
+		found.Found = found.Found || err != nil
+	}
+	return found, ctx.Err()
+}
+
 // tablesIn lists a database of the target, with its views.
 func (l *looker) tablesIn(ctx context.Context, database schema.Name) ([]schema.Name, error) {
 	rows, err := l.Target.QueryContext(ctx, "SHOW TABLES FROM "+database.String())

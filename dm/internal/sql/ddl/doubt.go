@@ -2,9 +2,9 @@ package ddl
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
-	"github.com/pingcap/tidb/pkg/parser/mysql"
 
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
 	"github.com/shardmerge/dm/dm/internal/sql/syntax"
@@ -28,17 +28,36 @@ func (s Statement) Doubt(before *schema.Table) string {
 	return ""
 }
 
-// RebuildDoubt is Doubt for one of a statement's Rebuilds. A full-text index has InnoDB copy the rows, and
-// these statements then put zero for a date that their session finds invalid, even in strict mode.
-func RebuildDoubt(t *schema.Table) string {
-	if slices.ContainsFunc(t.Indexes, func(ix schema.Index) bool { return ix.Kind == schema.FulltextIndex }) {
-		for _, c := range t.Columns {
-			if c.Type.Code == mysql.TypeDate || c.Type.Code == mysql.TypeDatetime {
-				return "rebuilding the table may have zeroed invalid dates in column " + schema.Quote(c.Name) + ", which the binlog does not show"
-			}
+// Zeroes returns the dates for which the statement puts zero if the server copies its table's rows. That it
+// may do for any ALTER, as its engine and settings decide. A strict session refuses such an ALTER, but no OPTIMIZE or REPAIR.
+func (s Statement) Zeroes() schema.InvalidDates {
+	d := s.Defaults(schema.Defaults{})
+	if s.Rebuilds != nil {
+		d.SQLMode &^= schema.StrictModes
+	}
+	return d.Zeroes()
+}
+
+// Garbles returns a column whose labels the statement spoils, or "". CONVERT TO keeps the bytes of the labels
+// that the statement does not define anew, and each server has its own way to read them in the new character set.
+func (s Statement) Garbles(before *schema.Table, a schema.Alteration) string {
+	for i, c := range a.After.Columns {
+		if a.Origin[i] == schema.NewColumn {
+			continue
+		}
+		old := before.Columns[a.Origin[i]]
+		if !old.LabelsSurvive(c.Collation) && !slices.ContainsFunc(s.Clauses, func(c Clause) bool { return c.defines(old.Name) }) &&
+			slices.ContainsFunc(s.Clauses, func(c Clause) bool { return schema.Converts(c.spec) }) {
+			return c.Name
 		}
 	}
 	return ""
+}
+
+// defines reports whether the clause gives a column a new definition.
+func (c Clause) defines(column string) bool {
+	return c.spec.Tp == ast.AlterTableModifyColumn && strings.EqualFold(c.spec.NewColumns[0].Name.Name.O, column) ||
+		c.spec.Tp == ast.AlterTableChangeColumn && strings.EqualFold(c.spec.OldColumnName.Name.O, column)
 }
 
 // dropsRows reports whether ALTER IGNORE may remove rows to satisfy the clause.

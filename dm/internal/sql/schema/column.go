@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -133,6 +134,13 @@ func (c *Column) convert(collation string) {
 		c.Type.Code = c.textCode(collation)
 	}
 	c.setCollation(collation)
+}
+
+// LabelsSurvive reports whether the bytes of the column's labels, if it has any, are the same text in another collation.
+func (c Column) LabelsSurvive(collation string) bool {
+	from, to, labels := cmp.Or(Charset(c.Collation), "utf8mb4"), cmp.Or(Charset(collation), "utf8mb4"), strings.Join(c.Type.Elems, "")
+	return c.Type.Family() != MemberFamily || from == to ||
+		syntax.IsUTF8(labels, from) && syntax.IsUTF8(labels, to) && syntax.Within(labels, to) == labels
 }
 
 // textCode returns the smallest TEXT in another collation that holds as many characters as c.

@@ -25,11 +25,8 @@ func EffectOf(before *Table, a Alteration, d Defaults) Effect {
 	var e Effect
 	for i, c := range a.After.Columns {
 		switch {
-		case c.Stored && (a.Origin[i] == NewColumn || before.Columns[a.Origin[i]].Generated != c.Generated):
-			if slices.ContainsFunc(columnsIn(c.Generated), a.After.isTimestamp) {
-				e.inZone(c, d)
-			}
 		case c.Generated != "":
+			e.generate(before, a, i, d)
 		case a.Origin[i] == NewColumn:
 			e.add(c, d)
 		default:
@@ -39,6 +36,33 @@ func EffectOf(before *Table, a Alteration, d Defaults) Effect {
 	}
 	e.MergedDoubt = cmp.Or(e.Doubt, e.MergedDoubt)
 	return e
+}
+
+// generate judges a generated column. Whether the target's functions give what the upstream's do shows only in the rows.
+func (e *Effect) generate(before *Table, a Alteration, at int, d Defaults) {
+	c := a.After.Columns[at]
+	redefined := a.Origin[at] == NewColumn || before.Columns[a.Origin[at]].Generated != c.Generated
+	if c.Stored && redefined && slices.ContainsFunc(columnsIn(c.Generated), a.After.isTimestamp) {
+		e.inZone(c, d)
+	}
+	retyped := func(name string) bool {
+		i := a.After.Column(name)
+		return i < 0 || a.Origin[i] == NewColumn ||
+			!before.Columns[a.Origin[i]].Type.Equal(a.After.Columns[i].Type) || before.Columns[a.Origin[i]].Collation != a.After.Columns[i].Collation
+	}
+	if redefined || slices.ContainsFunc(append(columnsIn(c.Generated), c.Name), retyped) {
+		e.doubt(c, "each server computes its expression in its own way")
+	}
+}
+
+// Miscomputed words the finding that the target computes other values than the upstream for one of some columns.
+func Miscomputed(columns ...string) string {
+	quoted := make([]string, len(columns))
+	for i, column := range columns {
+		quoted[i] = Quote(column)
+	}
+	return "the target computes other values than the upstream for the generated column " + strings.Join(quoted, " or ") +
+		"; make that an ordinary column on the target, which a resync then fills"
 }
 
 func (t *Table) isTimestamp(column string) bool {

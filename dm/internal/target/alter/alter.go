@@ -27,6 +27,8 @@ type Change struct {
 	// Diverges says why the target's rows may differ from the upstream's once it has followed the
 	// change, or is empty. DivergesMerged stands in for it where the target holds other tables' rows too.
 	Diverges, DivergesMerged string
+	// Garbled names a column whose labels the upstream has spoiled, which no target can follow.
+	Garbled string
 }
 
 // Reader reads the statements of one shard.
@@ -62,6 +64,7 @@ func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change,
 			ignored.add(statement.Only(dropped), r.Defaults)
 		}
 		kept.add(statement.Only(rest), r.Defaults)
+		change.Garbled = cmp.Or(change.Garbled, statement.Only(rest).Garbles(table, next))
 		// A merged table does not follow a shard's partitions.
 		mergedDoubt = cmp.Or(mergedDoubt, statement.Only(slices.DeleteFunc(slices.Clone(rest), ddl.Clause.EmptiesPartition)).Doubt(table))
 		doubt, session = cmp.Or(doubt, statement.Only(rest).Doubt(table)), statement.Defaults(r.Defaults)

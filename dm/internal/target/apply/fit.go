@@ -153,8 +153,14 @@ func (it *item) refused(cause error) error {
 	case errors.Is(cause, errKeysChanged):
 		problem, remedy = "was not written to", "Nothing needs mending"
 	case fence.Tripped(cause) && len(it.Plan.zone.derived) > 0:
-		cause = fmt.Errorf("the target computes another value for %s than the upstream did", names(it.Plan.zone.derived))
+		cause = fmt.Errorf("the target computes another value for %s than the upstream did", names(slices.Concat(it.Plan.zone.derived, it.Plan.computed)))
 		remedy = "Set `timezone` in the task file to the time zone of the upstream's sessions or, if they differ, make that column an ordinary one on the target"
+	case fence.Tripped(cause) && it.Plan.checksComputed(it.after):
+		var columns []string
+		for _, c := range it.Plan.computed {
+			columns = append(columns, c.target.Name)
+		}
+		return &miscomputation{columns}
 	case fence.Tripped(cause) && it.Plan.unlabelled(it.after) > 0:
 		cause = errors.New("the target would alter a value")
 		remedy = "Give the target's columns the types of the shard's, and a default to those that the shard lacks"

@@ -18,6 +18,8 @@ type Table struct {
 	// values. Other columns go by name. One that the target lacks fits only while it is NULL
 	// and has no other default.
 	Columns map[string]string
+	// Miscomputes says that the target is known to compute other values for a generated column, so rows are not checked for that.
+	Miscomputes bool
 }
 
 // Plan is what is worked out once about writing one definition of a shard to one of the target.
@@ -54,6 +56,8 @@ type Plan struct {
 	// enums lists the written columns that can hold row.NoLabel.
 	enums []*column
 	zone  zoneUse
+	// computed lists the generated columns in which the target must come to the upstream's values.
+	computed []*column
 }
 
 // column is a column of the source and its place in the target.
@@ -92,6 +96,7 @@ func NewPlan(t Table) *Plan {
 	p.collectKeys()
 	p.writeForms()
 	p.zone, p.remakes = p.findZoneUse(), len(p.others) == 0
+	p.computed = p.findComputed()
 	if !p.unique {
 		// A sweep takes only rows that have such a default.
 		p.fingerprint, p.remakes = p.fingerprintSQL(), !slices.ContainsFunc(p.others, func(other *schema.Column) bool {

@@ -200,7 +200,7 @@ func (l *level) put(p *Plan, f form, r row.Row, suspect suspicion) {
 
 func (s *statement) wrote(p *Plan, r row.Row) {
 	s.unlabelled += p.unlabelled(r)
-	s.checkDerived(p, r)
+	s.checkComputed(p, r)
 }
 
 // overreach returns the suspicion on a statement that finds its rows by the plan's key.

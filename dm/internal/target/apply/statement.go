@@ -120,8 +120,9 @@ type statement struct {
 	suspect suspicion
 	// rows counts its rows, and unlabelled their values that are row.NoLabel.
 	rows, unlabelled int
-	// derived is the unfinished query for its rows in which the target computed another value.
-	derived text
+	// computed is the unfinished query for its rows in which the target computed another value. sought counts the rows in it.
+	computed text
+	sought   int
 }
 
 // finish appends the statement and its company.
@@ -142,11 +143,11 @@ func (s *statement) finish(sql []string) ([]string, error) {
 	if faults != nil {
 		sql = append(sql, fence.FailIf(strings.Join(faults, or)))
 	}
-	if s.derived.sql != nil {
-		sql = append(sql, fence.FailIf("EXISTS("+s.derived.done()+")"))
+	if s.computed.sql != nil {
+		sql = append(sql, fence.FailIf("EXISTS("+s.computed.done()+")"))
 	}
 	if s.session != (session{}) {
 		sql = append(sql, dbconn.ResetSession)
 	}
-	return sql, cmp.Or(s.err, s.derived.err)
+	return sql, cmp.Or(s.err, s.computed.err)
 }

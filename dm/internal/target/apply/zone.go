@@ -20,8 +20,8 @@ type zoneUse struct {
 	used bool
 	// clock is a TIMESTAMP that a generated column reads. Without one, the offset is today's.
 	clock *column
-	// derived lists the stored columns that depend on it and that the shard has too.
-	derived []*column
+	// derived lists the stored columns that depend on it and that the shard has too, and virtual the others.
+	derived, virtual []*column
 }
 
 func (p *Plan) findZoneUse() (z zoneUse) {
@@ -50,6 +50,8 @@ func (p *Plan) findZoneUse() (z zoneUse) {
 		}
 		if own := p.byTarget(c.Name); own != nil && c.Stored {
 			z.derived = append(z.derived, own)
+		} else if own != nil {
+			z.virtual = append(z.virtual, own)
 		}
 		inputs = append(inputs, c)
 	}
@@ -77,30 +79,4 @@ func inZone(v row.Value, offset int) row.Value {
 		v.Text = at.Add(time.Duration(offset) * time.Minute).Format("2006-01-02 15:04:05.999999")
 	}
 	return v
-}
-
-// checkDerived has the statement fail if the target computes other values for the row than the
-// upstream did, whose session's zone the binlog does not record. Each look at a table without a key
-// is a search, so there only a statement's first row is looked at.
-func (s *statement) checkDerived(p *Plan, r row.Row) {
-	if len(p.zone.derived) == 0 {
-		return
-	}
-	known := slices.DeleteFunc(slices.Clone(p.zone.derived), func(c *column) bool {
-		return r[c.position].Kind == row.Null || r[c.position].Kind == row.Unfit
-	})
-	q := &s.derived
-	switch {
-	case len(known) == 0 || q.sql != nil && !p.unique:
-		return
-	case q.sql == nil:
-		q.tidb, q.session = s.tidb, s.session
-		q.add("SELECT 1 FROM ", p.table.Target.String(), " WHERE ")
-	default:
-		q.add(or)
-	}
-	q.match(p, r)
-	q.add(" AND (")
-	q.each(known, " AND ", func(c *column) { q.identical(c, r) })
-	q.add(") IS NOT TRUE")
 }

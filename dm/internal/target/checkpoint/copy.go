@@ -74,12 +74,14 @@ type CopyProgress struct {
 	Rows     int64 `json:"rows,omitempty"`
 	Bytes    int64 `json:"bytes,omitempty"`
 	Estimate int64 `json:"estimate,omitempty"`
+	// Miscomputed is why no resync can make the shard's generated columns the target's, once that has shown.
+	Miscomputed string `json:"miscomputed,omitempty"`
 	Tally
 }
 
 // Restart has the table compared from its beginning.
 func (p *CopyProgress) Restart() {
-	p.Compare, p.After, p.Done, p.Rows, p.Extra, p.Retired = true, nil, false, 0, 0, 0
+	p.Compare, p.After, p.Done, p.Rows, p.Extra, p.Retired, p.Miscomputed = true, nil, false, 0, 0, 0, ""
 }
 
 // Tally counts rows of the target by what a copy has done about them.

@@ -119,6 +119,10 @@ type Divergence struct {
 	// Resynced is set once a resync has begun for it. Extra says that one has left rows which no shard has.
 	Resynced bool `json:"resynced,omitempty"`
 	Extra    bool `json:"extra,omitempty"`
+	// Miscomputed says that the target computes other values for a generated column, which no resync mends.
+	Miscomputed bool `json:"miscomputed,omitempty"`
+	// OnlyWith, if set, says that the target differs only if it has such dates. The resync waits for a look at that.
+	OnlyWith schema.InvalidDates `json:"only-with,omitempty"`
 }
 
 // Vacancy is a DROP or RENAME that the target has not followed yet.
