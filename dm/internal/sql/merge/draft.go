@@ -72,11 +72,7 @@ func (v *view) widen(f Facet, other *view) bool {
 func (v *view) add(id ColumnID, from *Form) {
 	column := *from.view().columns[id]
 	if from.waives(Facet{Attr: Collation, Column: id}) && column.Collation == from.Table.Collation {
-		inherited := column
-		inherited.Collation = v.collation
-		if schema.Holds(inherited, column) {
-			column = inherited
-		}
+		column.Collation = v.inherited(column)
 	}
 	v.columns[id] = &column
 	order := from.view().orderAmong(v)
@@ -87,6 +83,23 @@ func (v *view) add(id ColumnID, from *Form) {
 		at = slices.Index(v.order, order[i-1]) + 1
 	}
 	v.order = slices.Insert(v.order, at, id)
+}
+
+// inherited returns the collation for a shard's column that has its table's: the draft's, unless the values would not fit that.
+func (v *view) inherited(own schema.Column) string {
+	column := own
+	if column.Collation = v.collation; schema.Holds(column, own) {
+		return v.collation
+	}
+	return own.Collation
+}
+
+// inherit moves a column to the character set that it would get if the shard added it now.
+func (v *view) inherit(id ColumnID, from *Form) {
+	collation := v.inherited(*from.view().columns[id])
+	if column := v.columns[id]; column != nil && schema.Charset(column.Collation) != schema.Charset(collation) {
+		column.Collation = collation
+	}
 }
 
 func (v *view) remove(id ColumnID) {

@@ -2,6 +2,8 @@ package merge
 
 import (
 	"slices"
+
+	"github.com/shardmerge/dm/dm/internal/sql/schema"
 )
 
 // Resolve returns the narrowest target that serves the steady forms and the moves together. If some
@@ -125,6 +127,7 @@ func (r *resolver) column(id ColumnID) {
 	for _, attr := range columnAttrs {
 		r.facet(Facet{Attr: attr, Column: id})
 	}
+	r.inherit(id)
 	// The values of a shard that drops the column stay, and so does the room for them.
 	if before != nil && held && slices.ContainsFunc(r.moves, func(m Move) bool {
 		return m.before != nil && m.before.view().columns[id] != nil && m.Form.view().columns[id] == nil
@@ -142,6 +145,21 @@ func (r *resolver) column(id ColumnID) {
 		r.contested = append(r.contested, Facet{Attr: Default, Column: id})
 	case !omittable(after) && (dropped || excused && before != nil && (omittable(before) || !held && slices.Contains(r.retired, id))):
 		after.Nullable = true
+	}
+}
+
+// inherit lets a column follow its table's character set, once the last shard that has it does.
+func (r *resolver) inherit(id ColumnID) {
+	at := slices.IndexFunc(r.moves, func(move Move) bool { return slices.Contains(move.inherits, id) })
+	if at < 0 {
+		return
+	}
+	last := r.moves[at].Form
+	if !slices.ContainsFunc(r.forms, func(form *Form) bool {
+		own := form.view().columns[id]
+		return own != nil && schema.Charset(own.Collation) != schema.Charset(last.Table.Collation)
+	}) {
+		r.draft.inherit(id, last)
 	}
 }
 

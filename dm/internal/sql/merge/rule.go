@@ -67,6 +67,9 @@ func (t *Trial) Force(move Move) (*Target, error) {
 		}
 		draft.take(f, moved)
 	}
+	for _, id := range move.inherits {
+		draft.inherit(id, move.Form)
+	}
 	if clashes := draft.clashes(); len(clashes) > 0 {
 		return nil, fmt.Errorf("the target already has another column named %s", schema.Quote(draft.columns[clashes[0]].Name))
 	}

@@ -36,6 +36,8 @@ type Move struct {
 	changed []Facet
 	// added lists the columns that the step filled in for the shard's existing rows.
 	added []ColumnID
+	// inherits lists the columns to which the step gave their table's character set, under a waiver on its collation.
+	inherits []ColumnID
 	// before is nil for a shard that has just been created.
 	before *Form
 	// entering is set for a shard that has just been created.
@@ -160,26 +162,38 @@ func (t *Trial) Advance(f *Form, step Step) Move {
 		}
 		return slices.Contains(changed, facet) && !t.covers(after, facet)
 	})
-	recollated := slices.Contains(changed, Facet{Attr: TableCollation})
+	recollated, ignored := slices.Contains(changed, Facet{Attr: TableCollation}), t.ignored(f, step, changed)
+	var inherits []ColumnID
 	for _, facet := range changed {
 		// A new column's default is also what the shard's existing rows get, so no peer answers for it.
 		// Nor for its name, which that peer may count on this shard to ask for.
 		isNew := facet.Attr != Presence && facet.Attr != Default && facet.Attr != Name && slices.Contains(added, facet.Column)
-		if isNew && (t.peerWaives(after, facet) || t.handMade(facet.Column) && t.covers(after, facet)) ||
-			!recollated && t.inherited(after, facet) {
+		inherited := !recollated && t.inherited(after, facet)
+		if inherited || isNew && (t.peerWaives(after, facet) || t.handMade(facet.Column) && t.covers(after, facet)) {
 			after = after.waive(facet)
 		}
+		// Another collation alone is not worth asking for: every value still fits, and TiDB refuses it under an index.
+		if inherited && !isNew && !slices.Contains(ignored, facet) && schema.Charset(f.view().value(facet)) != schema.Charset(after.Table.Collation) {
+			inherits = append(inherits, facet.Column)
+		}
 	}
+	after = after.waive(ignored...)
+	return Move{Form: after, changed: slices.DeleteFunc(changed, after.waives), added: added, inherits: inherits, before: f}
+}
+
+// ignored lists the facets in which a step must not reach the target.
+func (t *Trial) ignored(f *Form, step Step, changed []Facet) []Facet {
+	var facets []Facet
 	if step.Ignored != nil {
-		ignored, ignoredAdded := t.follow(f, *step.Ignored)
-		after = after.waive(changes(f, ignored, ignoredAdded)...)
+		ignored, added := t.follow(f, *step.Ignored)
+		facets = changes(f, ignored, added)
 	}
 	if step.Kept != nil {
-		kept, keptAdded := t.follow(f, *step.Kept)
-		asked := changes(f, kept, keptAdded)
-		after = after.waive(slices.DeleteFunc(slices.Clone(changed), func(facet Facet) bool { return slices.Contains(asked, facet) })...)
+		kept, added := t.follow(f, *step.Kept)
+		asked := changes(f, kept, added)
+		facets = append(facets, slices.DeleteFunc(slices.Clone(changed), func(facet Facet) bool { return slices.Contains(asked, facet) })...)
 	}
-	return Move{Form: after, changed: slices.DeleteFunc(changed, after.waives), added: added, before: f}
+	return facets
 }
 
 // handMade reports whether no shard has the column, so that it is the operator's if the target has it.
