@@ -206,12 +206,12 @@ func (g *telling) compare(ctx context.Context, s *story) error {
 }
 
 // told asks the target whether it could have held the statement. Where it cannot even parse
-// that, the question is whether it can hold the table that results.
+// that, the question is whether it can hold the table that results. A table that is exact has been held.
 func (g *telling) told(ctx context.Context, s *story, n notice) {
 	runs, stores := g.judge.runs(ctx, s), g.judge.stores(ctx, s)
 	const syntaxError = "Error 1064 "
 	switch {
-	case runs == nil, stores == nil && strings.HasPrefix(runs.Error(), syntaxError):
+	case runs == nil, stores == nil && strings.HasPrefix(runs.Error(), syntaxError), g.compare(ctx, s) == nil:
 		g.tally.missed(g.setup, s, n)
 	default:
 		g.tally.told(g.setup, s, n, runs, stores == nil)

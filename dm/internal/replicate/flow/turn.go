@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -125,21 +126,32 @@ func (t turn) alter(alters ...ddl.Statement) error {
 	if err := t.passOnUnmodelled("rest", change.Unmodelled); err != nil {
 		return err
 	}
-	if change.Diverges != change.DivergesMerged {
-		shared, err := t.shared()
-		if err != nil {
-			return err
-		}
-		if shared {
-			change.Diverges = change.DivergesMerged
-		}
+	doubt, err := t.doubtOf(change)
+	if err != nil {
+		return err
 	}
 	before := t.s.Table
 	t.pass(change.Step.After)
 	t.f.shards.heed(t.s, v, t.st.at)
-	t.diverge(change.Diverges)
+	t.diverge(doubt)
 	t.f.dates.suspect(t.s, before, t.zeroes(), t.st.at)
 	return nil
+}
+
+// doubtOf says why the target's rows may differ from the shard's, now that it has had a change, or returns "".
+func (t turn) doubtOf(change alter.Change) (string, error) {
+	if change.Diverges == change.DivergesMerged {
+		return change.Diverges, nil
+	}
+	if shared, err := t.shared(); err != nil || shared {
+		return change.DivergesMerged, err
+	}
+	// A column that the operator has widened is not narrowed, so it keeps its old values as a merged one does.
+	actual, err := t.f.facts.targetNow(t.s.target)
+	if err != nil || actual == nil || change.Step.ConvertsTo(t.s.Table, actual) {
+		return change.Diverges, err
+	}
+	return cmp.Or(change.Diverges, change.DivergesMerged), nil
 }
 
 // zeroes returns the dates that the upstream may have zeroed on the way to the statement.

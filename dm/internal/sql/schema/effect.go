@@ -38,6 +38,23 @@ func EffectOf(before *Table, a Alteration, d Defaults) Effect {
 	return e
 }
 
+// ConvertsTo reports whether each column whose type or character set the alteration changes ends as it is in another table.
+func (a Alteration) ConvertsTo(before, other *Table) bool {
+	for i, c := range a.After.Columns {
+		if a.Origin[i] == NewColumn || before.Columns[a.Origin[i]].storesLike(c) {
+			continue
+		}
+		if at := other.Column(c.Name); at < 0 || !other.Columns[at].storesLike(c) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c Column) storesLike(other Column) bool {
+	return c.Type.Equal(other.Type) && Charset(c.Collation) == Charset(other.Collation)
+}
+
 // generate judges a generated column. Whether the target's functions give what the upstream's do shows only in the rows.
 func (e *Effect) generate(before *Table, a Alteration, at int, d Defaults) {
 	c := a.After.Columns[at]
@@ -122,7 +139,7 @@ func (e *Effect) inZone(c Column, d Defaults) {
 }
 
 func (e *Effect) convert(old, c Column, d Defaults) {
-	if old.Type.Equal(c.Type) && Charset(old.Collation) == Charset(c.Collation) {
+	if old.storesLike(c) {
 		return
 	}
 	if from, to := old.Type.Code == mysql.TypeTimestamp, c.Type.Code == mysql.TypeTimestamp; from != to {
