@@ -35,9 +35,7 @@ func ListTables(ctx context.Context, db *sql.DB) ([]schema.Name, error) {
 			names = append(names, name)
 		}
 	}
-	slices.SortFunc(names, func(a, b schema.Name) int {
-		return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Table, b.Table))
-	})
+	slices.SortFunc(names, schema.Name.Compare)
 	return names, rows.Err()
 }
 

@@ -22,6 +22,8 @@ type copies struct {
 	f      *Flow
 	tables map[schema.Name]*tableCopy
 	jobs   int
+	// suspected lists the targets whose resync waits for a search. The status surveys too, where no effect can begin.
+	suspected []schema.Name
 	// seen is the shardSet's count of changes when tables was last brought up to date.
 	seen int
 	// shown is the status as of the count in shownAt.
@@ -49,9 +51,7 @@ type tableCopy struct {
 	ended    time.Time
 }
 
-func byTarget(a, b *tableCopy) int {
-	return cmp.Or(cmp.Compare(a.target.Schema, b.target.Schema), cmp.Compare(a.target.Table, b.target.Table))
-}
+func byTarget(a, b *tableCopy) int { return a.target.Compare(b.target) }
 
 func newCopies(f *Flow) *copies {
 	c := &copies{f: f, tables: map[schema.Name]*tableCopy{}}
@@ -96,6 +96,9 @@ func (c *copies) tend() {
 		return
 	}
 	c.survey()
+	for _, target := range c.suspected {
+		f.dates.probe(target)
+	}
 	var due []*tableCopy
 	for _, table := range c.tables {
 		if len(table.shards) > 0 || table.job != nil {
@@ -127,12 +130,13 @@ func (c *copies) survey() {
 	for _, table := range c.tables {
 		table.shards, table.estimate = table.shards[:0], 0
 	}
+	c.suspected = c.suspected[:0]
 	for _, s := range t.byName {
 		switch {
 		case s.Table == nil && s.Vacated == nil:
 			s.Copy = nil
 		case s.Diverged != nil && s.Diverged.OnlyWith != 0 && s.Table != nil:
-			c.f.dates.probe(s.target)
+			c.suspected = append(c.suspected, s.target)
 		case s.Diverged != nil && !s.Diverged.Resynced && s.Table != nil:
 			c.begin(s, checkpoint.Mending)
 		}
@@ -145,6 +149,7 @@ func (c *copies) survey() {
 	for _, table := range c.tables {
 		slices.SortFunc(table.shards, byName)
 	}
+	slices.SortFunc(c.suspected, schema.Name.Compare)
 	c.seen = t.changes
 }
 

@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/shardmerge/dm/dm/internal/source/binlog"
@@ -109,6 +108,4 @@ func (s *shard) remember(key questionKey, v verdict) {
 
 func (s *shard) gated(at binlog.Point) bool { return s.gate != nil && !at.Before(*s.gate) }
 
-func byName(a, b *shard) int {
-	return cmp.Or(cmp.Compare(a.name.Schema, b.name.Schema), cmp.Compare(a.name.Table, b.name.Table))
-}
+func byName(a, b *shard) int { return a.name.Compare(b.name) }

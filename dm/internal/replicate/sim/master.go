@@ -328,7 +328,7 @@ func (m *master) briefDiverged(l *lock) {
 // planned returns a lock that has a plan to run, or nil.
 func (m *master) planned() (first *lock) {
 	for table, l := range m.locks {
-		if l.Plan() != nil && len(m.peers) > 0 && (first == nil || compareNames(table, first.Head().Table) < 0) {
+		if l.Plan() != nil && len(m.peers) > 0 && (first == nil || table.Compare(first.Head().Table) < 0) {
 			first = l
 		}
 	}

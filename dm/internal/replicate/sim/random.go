@@ -67,7 +67,7 @@ func (a *author) start(rollout bool) History {
 	}
 	return History{
 		options: oneLine(fmt.Sprintf("shards=(%s) %s %s %s", strings.Join(tables, ","), mode, pick(a, "", "", "busy"), pick(a, "", "", "", "cold", "cold", "cold copying"))),
-		table:   "(id INT" + pick(a, " PRIMARY KEY", " PRIMARY KEY", "") + ", a VARCHAR(10), b INT)",
+		table:   "(id INT" + pick(a, " PRIMARY KEY", " PRIMARY KEY", "") + ", a VARCHAR(10), b INT" + pick(a, "", "", ", day DATE") + ")",
 	}
 }
 

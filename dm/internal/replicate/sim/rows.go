@@ -131,6 +131,8 @@ func tagged(column schema.Column, tag int, large bool) string {
 	switch {
 	case large && column.Type.Code == mysql.TypeLonglong:
 		value += "000000000"
+	case large && column.Type.Code == mysql.TypeDate:
+		value += zeroInDate
 	case large && column.Type.Code == mysql.TypeVarchar:
 		value += strings.Repeat("x", max(0, column.Type.Length-len(value)))
 	}

@@ -104,7 +104,7 @@ func (s *source) shard(name schema.Name) optimism.Shard {
 }
 
 func (s *source) notice(name schema.Name) {
-	if at, known := slices.BinarySearchFunc(s.names, name, compareNames); !known {
+	if at, known := slices.BinarySearchFunc(s.names, name, schema.Name.Compare); !known {
 		s.names = slices.Insert(s.names, at, name)
 	}
 	if t := s.tables[name]; t != nil {

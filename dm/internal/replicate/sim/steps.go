@@ -39,6 +39,7 @@ var (
 		ofRun("write", func(k *worker) bool { return k.writing != nil }, (*worker).write),
 		ofRun("save", func(k *worker) bool { return k.saving != nil }, (*worker).save),
 		ofRun("look", func(k *worker) bool { return k.looking != nil }, (*worker).look),
+		ofRun("probe", func(k *worker) bool { return len(k.probes) > 0 }, (*worker).probe),
 		ofRun("ddl", func(k *worker) bool { return len(k.jobs) > 0 }, func(k *worker) { k.runJob(false) }),
 		ofRun("overtake", func(k *worker) bool { return len(k.jobs) > 1 }, func(k *worker) { k.runJob(true) }),
 		ofRun("copy", func(k *worker) bool { return k.readyCopy() != nil }, (*worker).copy),

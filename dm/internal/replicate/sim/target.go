@@ -156,6 +156,16 @@ func (t *target) look(asker *source, look flow.Look) flow.Found {
 	return flow.Found{}
 }
 
+// zeroInDate marks the one kind of invalid date that the model knows.
+const zeroInDate = "-00"
+
+func (t *target) probe(probe flow.Probe) flow.Probed {
+	table := t.tables[probe.Target]
+	return flow.Probed{Target: probe.Target, Found: table == nil || slices.ContainsFunc(table.rows, func(r *record) bool {
+		return slices.ContainsFunc(table.def.DateColumns(), func(name string) bool { return strings.Contains(r.cells[table.slot(name)], zeroInDate) })
+	})}
+}
+
 // destination names the target's column for one of a shard's, or is empty for values not written.
 func destination(columns map[string]string, name string) string {
 	if to, excepted := columns[strings.ToLower(name)]; excepted {

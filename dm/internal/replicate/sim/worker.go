@@ -40,6 +40,7 @@ type run struct {
 	writing *round
 	saving  *pending[flow.Save]
 	looking *pending[flow.Look]
+	probes  []*pending[flow.Probe]
 	jobs    []*job
 	copies  []*copyJob
 	spent   []string
@@ -93,7 +94,7 @@ func (k *worker) crash() {
 // halt ends the run as pause-task does: only its rows and its checkpoint are still written.
 func (k *worker) halt() {
 	if k.run != nil && !k.stopping {
-		k.stopping, k.looking, k.jobs, k.outbox, k.inbox = true, nil, nil, nil, nil
+		k.stopping, k.looking, k.probes, k.jobs, k.outbox, k.inbox = true, nil, nil, nil, nil, nil
 		k.input(flow.Stop{})
 	}
 }
@@ -147,6 +148,8 @@ func (k *worker) begin(effect flow.Effect) {
 	case flow.Look:
 		k.expect(k.looking == nil, "a Look")
 		k.looking = &pending[flow.Look]{effect: e}
+	case flow.Probe:
+		k.probes = append(k.probes, &pending[flow.Probe]{effect: e})
 	case flow.Enrol:
 		k.enrolments++
 		k.roster, k.inbox = strconv.Itoa(k.enrolments), nil
@@ -293,6 +296,15 @@ func (k *worker) look() {
 		p.outcome = k.recall(p.effect.Name, p.effect.At)
 	default:
 		p.outcome = k.w.target.look(k.source, p.effect)
+	}
+}
+
+func (k *worker) probe() {
+	if p := k.probes[0]; p.outcome == nil {
+		p.outcome = k.w.target.probe(p.effect)
+	} else {
+		k.probes = k.probes[1:]
+		k.input(p.outcome)
 	}
 }
 

@@ -200,12 +200,8 @@ func brief(text string) string { return briefly.Replace(text) }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-func compareNames(a, b schema.Name) int {
-	return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Table, b.Table))
-}
-
 func sortedNames[V any](m map[schema.Name]V) []schema.Name {
-	return slices.SortedFunc(maps.Keys(m), compareNames)
+	return slices.SortedFunc(maps.Keys(m), schema.Name.Compare)
 }
 
 func must[T any](value T, err error) T {

@@ -2,12 +2,21 @@
 // that leads from one table to another. It does no I/O.
 package schema
 
-import "github.com/shardmerge/dm/dm/internal/sql/syntax"
+import (
+	"cmp"
+
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
+)
 
 // Name is a table's database and name. Table is empty where a database is meant.
 type Name struct {
 	Schema string `json:"schema"`
 	Table  string `json:"table"`
+}
+
+// Compare orders names by database, then by table.
+func (n Name) Compare(other Name) int {
+	return cmp.Or(cmp.Compare(n.Schema, other.Schema), cmp.Compare(n.Table, other.Table))
 }
 
 // String returns the name as it is written in SQL.
