@@ -135,10 +135,20 @@ func (l *level) next(k kind) *statement {
 
 func (l *level) write(o *op) {
 	p := o.plan
+	var between row.Row
+	if l.tidb && o.before != nil && o.after != nil {
+		between = p.nudged(o.before, o.after)
+	}
 	switch {
 	case o.before == nil && o.after == nil:
 	case o.safe:
+		if between != nil && p.unique {
+			l.update(p, o.before, between)
+		}
 		l.writeSafely(o)
+	case between != nil:
+		l.update(p, o.before, between)
+		l.update(p, between, o.after).checkComputed(p, o.after)
 	case o.before == nil:
 		l.put(p, p.insert, o.after, "")
 	case o.after == nil:
@@ -146,16 +156,21 @@ func (l *level) write(o *op) {
 	case p.upsertKeys > 0 && same(p.fixed, o.before, o.after) && p.unlabelled(o.after) == 0:
 		l.put(p, p.upsert, o.after, allInserted)
 	default:
-		s := l.start(l.sessionFor(p, o.after), p.overreach())
-		s.add("UPDATE ", p.table.Target.String(), " SET ")
-		s.each(p.written, ",", func(c *column) {
-			s.add(c.quoted, "=")
-			s.value(c, o.after)
-		})
-		s.add(p.pinned)
-		s.where(p, o.before)
-		s.wrote(p, o.after)
+		l.update(p, o.before, o.after).checkComputed(p, o.after)
 	}
+}
+
+func (l *level) update(p *Plan, before, after row.Row) *statement {
+	s := l.start(l.sessionFor(p, after), p.overreach())
+	s.add("UPDATE ", p.table.Target.String(), " SET ")
+	s.each(p.written, ",", func(c *column) {
+		s.add(c.quoted, "=")
+		s.value(c, after)
+	})
+	s.add(p.pinned)
+	s.where(p, before)
+	s.unlabelled += p.unlabelled(after)
+	return s
 }
 
 // writeSafely writes a change that may have been applied before.
@@ -195,10 +210,6 @@ func (l *level) put(p *Plan, f form, r row.Row, suspect suspicion) {
 	s := l.next(kind{f, l.sessionFor(p, r), suspect})
 	s.adds = true
 	s.tuple(p.written, r)
-	s.wrote(p, r)
-}
-
-func (s *statement) wrote(p *Plan, r row.Row) {
 	s.unlabelled += p.unlabelled(r)
 	s.checkComputed(p, r)
 }
