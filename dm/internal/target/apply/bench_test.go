@@ -17,7 +17,13 @@ import (
 // transactions of seven inserts, two updates and a delete. The updates and deletes are of rows from
 // earlier rounds, so nothing folds.
 func BenchmarkBacklog(b *testing.B) {
-	const columns = "id BIGINT PRIMARY KEY, a INT, b INT, c BIGINT, d DECIMAL(12,2), e DOUBLE, f VARCHAR(40), g VARCHAR(40), h VARCHAR(100), i DATETIME, j TINYINT, k TEXT"
+	b.Run("plain", func(b *testing.B) { backlog(b, "b INT") })
+	b.Run("generated", func(b *testing.B) { backlog(b, "b INT AS (a + 0) STORED") })
+}
+
+func backlog(b *testing.B, third string) {
+	columns := "id BIGINT PRIMARY KEY, a INT, " + third +
+		", c BIGINT, d DECIMAL(12,2), e DOUBLE, f VARCHAR(40), g VARCHAR(40), h VARCHAR(100), i DATETIME, j TINYINT, k TEXT"
 	f := newFixture(b, testdb.TiDB(b), "bench")
 	table, random := f.create(columns), rand.New(rand.NewPCG(1, 0))
 	options := f.options(16)

@@ -14,6 +14,9 @@ import (
 // Without a key each look is a search, so only so many rows of a statement are sought, among so many of the table.
 const soughtRows, searchedRows = 16, "1000"
 
+// A query holds each row that it finds against all its terms, so it has few.
+const rowsPerCheck = 64
+
 // miscomputation is the failure of a row in which the target computes another value, whatever the time zone.
 type miscomputation struct{ columns []string }
 
@@ -42,7 +45,7 @@ func (p *Plan) checksComputed(r row.Row) bool {
 	return len(p.computed) > 0 && r != nil && p.unlabelled(r) == 0
 }
 
-// checkComputed adds a row to the statement's query for those in which the target has computed another value.
+// checkComputed adds a row to the statement's queries for those in which the target has computed another value.
 func (s *statement) checkComputed(p *Plan, r row.Row) {
 	if len(p.zone.derived)+len(p.computed) == 0 {
 		return
@@ -52,18 +55,20 @@ func (s *statement) checkComputed(p *Plan, r row.Row) {
 		known = append(known, p.computed...)
 	}
 	known = slices.DeleteFunc(known, func(c *column) bool { return r[c.position].Kind == row.Unfit })
-	q, table := &s.computed, p.table.Target.String()
-	switch {
-	case len(known) == 0 || !p.unique && s.sought == soughtRows:
+	if len(known) == 0 || !p.unique && s.sought >= soughtRows {
 		return
-	case q.sql != nil:
+	}
+	if s.sought%rowsPerCheck == 0 {
+		s.checks = append(s.checks, text{tidb: s.tidb, session: s.session})
+	}
+	q, table := &s.checks[len(s.checks)-1], p.table.Target.String()
+	if q.sql != nil {
 		q.add(or)
-	default:
+	} else {
 		// A wrong zone may show only in the latest rows, as when summer time begins.
 		if !p.unique && len(p.zone.derived) == 0 {
 			table = "(SELECT " + names(slices.Concat(p.written, p.computed)) + " FROM " + table + " LIMIT " + searchedRows + ") AS few"
 		}
-		q.tidb, q.session = s.tidb, s.session
 		q.add("SELECT 1 FROM ", table, " WHERE ")
 	}
 	s.sought++

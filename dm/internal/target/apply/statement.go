@@ -120,9 +120,9 @@ type statement struct {
 	suspect suspicion
 	// rows counts its rows, and unlabelled their values that are row.NoLabel.
 	rows, unlabelled int
-	// computed is the unfinished query for its rows in which the target computed another value. sought counts the rows in it.
-	computed text
-	sought   int
+	// checks are the queries for its rows in which the target computed another value. sought counts the rows in them.
+	checks []text
+	sought int
 }
 
 // finish appends the statement and its company.
@@ -143,11 +143,11 @@ func (s *statement) finish(sql []string) ([]string, error) {
 	if faults != nil {
 		sql = append(sql, fence.FailIf(strings.Join(faults, or)))
 	}
-	if s.computed.sql != nil {
-		sql = append(sql, fence.FailIf("EXISTS("+s.computed.done()+")"))
+	for _, check := range s.checks {
+		sql, s.err = append(sql, fence.FailIf("EXISTS("+check.done()+")")), cmp.Or(s.err, check.err)
 	}
 	if s.session != (session{}) {
 		sql = append(sql, dbconn.ResetSession)
 	}
-	return sql, cmp.Or(s.err, s.computed.err)
+	return sql, s.err
 }
