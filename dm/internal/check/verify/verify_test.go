@@ -227,6 +227,17 @@ func TestVerify(t *testing.T) {
 		f.requireDifferences("(`k`=\"é2\", `n`=2) of s1-`$up`.`tb1` differs in `v`")
 	})
 
+	check("generated columns and the type of a JSON number", func(f *fixture) {
+		f.exec(f.up, "CREATE TABLE $up.tb1 (id INT PRIMARY KEY, j JSON, g INT AS (id + 1))")
+		f.exec(f.down, "CREATE TABLE $to.tb (id INT PRIMARY KEY, j JSON, g INT AS (id + IF(id < 100, 1, 2)))")
+		f.insert("tb1", "id, j", 100, func(n int) string { return fmt.Sprintf("%d, '%[1]d.0'", n) })
+		f.requireEqual(100)
+		f.insert("tb1", "id", 1, func(int) string { return "100" })
+		require.Contains(f, f.requireDifferences(), "other values than the upstream for the generated column `g`")
+		f.exec(f.down, "DELETE FROM $to.tb WHERE id = 7", "INSERT INTO $to.tb (id, j) VALUES (7, '7')")
+		f.requireDifferences("(`id`=7) of s1-`$up`.`tb1` differs in `j`")
+	})
+
 	check("wider types", func(f *fixture) {
 		f.exec(f.up, "CREATE TABLE $up.tb1 (id INT(6) ZEROFILL PRIMARY KEY, d DECIMAL(5,1), f FLOAT, g DOUBLE, t DATETIME, j JSON, b BIT(9), s SET('a','b'), c CHAR(3) CHARSET gbk, y YEAR, x INT AS (id + 1))")
 		f.exec(f.down, "CREATE TABLE $to.tb (own INT, id BIGINT PRIMARY KEY, d DECIMAL(9,4), f FLOAT, g DOUBLE, t DATETIME(6), j JSON, b BIT(64), s SET('b','a'), c TEXT, y YEAR)")
