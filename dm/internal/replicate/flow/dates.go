@@ -19,6 +19,7 @@ type dates struct {
 }
 
 // suspect records that some dates of a shard, which had a schema until then, may have been zeroed at a position.
+// Its earlier rows must have reached the target.
 func (d *dates) suspect(s *shard, before *schema.Table, zeroed schema.InvalidDates, at string) {
 	if s.Diverged != nil {
 		zeroed |= s.Diverged.OnlyWith

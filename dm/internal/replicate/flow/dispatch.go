@@ -56,14 +56,17 @@ func (d dispatch) statement(st statement) error {
 	name := d.f.Fold(st.Table)
 	switch st.Kind {
 	case ddl.Other, ddl.View:
-		if d.atHead() {
-			d.f.out.emit(Note{Message: "passing over a statement that defines no table", At: st.at, Detail: firstWords(d.o.Query.SQL)})
-		}
 		for _, rebuilt := range st.Rebuilds {
 			// A shard that is stopped comes here again.
 			if s := d.f.shards.byName[d.f.Fold(rebuilt)]; s != nil && s.Table != nil && s.stop() == nil && d.sees(s, st.place) {
+				if err := d.f.rounds.settle(s); err != nil {
+					return err
+				}
 				d.f.dates.suspect(s, s.Table, st.Zeroes(), st.at)
 			}
+		}
+		if d.atHead() {
+			d.f.out.emit(Note{Message: "passing over a statement that defines no table", At: st.at, Detail: firstWords(d.o.Query.SQL)})
 		}
 		return nil
 	case ddl.CreateDatabase, ddl.AlterDatabase, ddl.DropDatabase:
