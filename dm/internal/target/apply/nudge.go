@@ -10,11 +10,11 @@ import (
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 )
 
-// TiDB leaves a row alone if its new values compare equal to the old. Within JSON, an integer
-// does to any double that is this close. Such an update has to go by way of a third value.
+// TiDB and MySQL 8 leave a row alone if its new values compare equal to the old. Within JSON 7 does
+// to 7.0, and on TiDB to any double that is this close. Such an update has to go by way of a third value.
 const tidbEpsilon = 1e-8
 
-// nudged returns a row from which TiDB sees the way to after, or nil if it does from before.
+// nudged returns a row from which the target sees the way to after, or nil if it does from before.
 func (p *Plan) nudged(before, after row.Row) (between row.Row) {
 	for _, c := range p.written {
 		old, next := before[c.position], after[c.position]
@@ -35,8 +35,8 @@ func (p *Plan) nudged(before, after row.Row) (between row.Row) {
 
 var leadingNumber = regexp.MustCompile(`^-?(?:0|[1-9]\d*)((?:\.\d+)?(?:[eE][-+]?\d+)?)`)
 
-// nudgedJSON returns "" unless two documents differ only in integers against doubles that TiDB takes for equal.
-// Otherwise it returns the first with another number in one such place, which generated columns are likeliest to bear.
+// nudgedJSON returns "" unless two documents differ only in integers against doubles that a target may take for equal.
+// Otherwise it returns the first with one such number a little larger, which generated columns and their keys are likeliest to bear.
 func nudgedJSON(a, b string) (nudged string) {
 	for whole := a; a != b; {
 		same := 0
@@ -53,10 +53,8 @@ func nudgedJSON(a, b string) (nudged string) {
 		if !(math.Abs(from-to) < tidbEpsilon) {
 			return ""
 		}
-		head, other := whole[:len(whole)-len(a)+start], "1"
-		if math.Round(from) == 1 {
-			other = "2"
-		}
+		head := whole[:len(whole)-len(a)+start]
+		other := strconv.FormatFloat(max(from+100*tidbEpsilon, math.Nextafter(from, math.Inf(1))), 'e', -1, 64)
 		a, b = a[start+len(x[0]):], b[start+len(y[0]):]
 		if nudged == "" {
 			nudged = head + other + a

@@ -136,7 +136,7 @@ func (l *level) next(k kind) *statement {
 func (l *level) write(o *op) {
 	p := o.plan
 	var between row.Row
-	if l.tidb && o.before != nil && o.after != nil {
+	if o.before != nil && o.after != nil {
 		between = p.nudged(o.before, o.after)
 	}
 	switch {
