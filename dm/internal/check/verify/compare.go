@@ -3,6 +3,8 @@ package verify
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/shardmerge/dm/dm/internal/base/dmerr"
 	"github.com/shardmerge/dm/dm/internal/db/compare"
@@ -45,7 +47,7 @@ func (r *run) compare(ctx context.Context, name schema.Name, members []*compare.
 func (c *comparison) scan(ctx context.Context) error {
 	for scanner := c.Scan(nil); ; {
 		done, err := scanner.Next(ctx, func(suspects compare.Groups) error { return c.suspect(ctx, suspects) })
-		c.found.rows, c.found.miscomputed = c.found.rows+done.TargetRows, scanner.Miscomputed
+		c.found.rows, c.found.miscomputed = c.found.rows+done.TargetRows, slices.Compact(slices.Sorted(maps.Values(scanner.Miscomputed)))
 		c.rowsRead.Add(done.TargetRows)
 		if err != nil {
 			return err

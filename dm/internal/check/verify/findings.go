@@ -26,8 +26,8 @@ type findings struct {
 	// restless counts the keys that changed during every look.
 	restless         int
 	noTable, givenUp bool
-	// miscomputed is as in compare.Scanner.
-	miscomputed string
+	// miscomputed lists the generated columns for which the target computes other values.
+	miscomputed []string
 }
 
 // report records a key that differs.
@@ -79,7 +79,7 @@ func times(versions []compare.Version) string {
 
 func (f *findings) verdict(name schema.Name) *pb.TableVerdict {
 	verdict := &pb.TableVerdict{
-		Target: name.String(), Rows: f.rows, Differences: f.lines, Equal: len(f.keys) == 0 && !f.noTable && f.miscomputed == "",
+		Target: name.String(), Rows: f.rows, Differences: f.lines, Equal: len(f.keys) == 0 && !f.noTable && len(f.miscomputed) == 0,
 		Missing: int64(f.missing), Changed: int64(f.changed), Extra: int64(f.extra), Retired: int64(f.retired),
 	}
 	note := func(applies bool, format string, args ...any) {
@@ -87,7 +87,7 @@ func (f *findings) verdict(name schema.Name) *pb.TableVerdict {
 			verdict.Differences = append(verdict.Differences, fmt.Sprintf(format, args...))
 		}
 	}
-	note(f.miscomputed != "", "%s", schema.Miscomputed(f.miscomputed))
+	note(len(f.miscomputed) > 0, "%s", schema.Miscomputed(f.miscomputed...))
 	note(f.noTable, "the target has no such table")
 	note(len(f.lines) < len(f.keys), "%d keys in all: %d missing, %d changed, %d extra", len(f.keys), f.missing, f.changed, f.extra)
 	note(f.givenUp, "the rest of the table was not compared")

@@ -124,19 +124,18 @@ func (c *Comparison) Differing(shard, target Version) (names []string) {
 	return names
 }
 
-// miscomputed returns a generated column in which the target's row differs from a shard's although they
-// are otherwise equal, or "". No change on its way can explain that, and no write can mend it.
-func (c *Comparison) miscomputed(g *Group) string {
+// noteMiscomputed looks for a generated column in which the target's row differs from a shard's although they
+// are otherwise equal. No change on its way can explain that, and no write can mend it.
+func (s *Scanner) noteMiscomputed(g *Group) {
 	for _, shard := range g.Shards {
 		for _, target := range g.Target {
 			for i, hash := range shard.computed {
 				if hash != absent && hash != target.computed[i] && len(differing(shard, target)) == 0 {
-					return c.columns[c.stored+i].name
+					s.Miscomputed[shard.Table] = s.columns[s.stored+i].name
 				}
 			}
 		}
 	}
-	return ""
 }
 
 // Sorted returns the groups' hashes in the order in which people expect their labels.

@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/binary"
@@ -30,8 +29,8 @@ type Range struct {
 // Scanner goes through the key, a range at a time.
 type Scanner struct {
 	*Comparison
-	// Miscomputed names a generated column for which the target has been seen to compute other values.
-	Miscomputed string
+	// Miscomputed names, by shard, a generated column for which the target has been seen to compute other values.
+	Miscomputed map[*Table]string
 	after       Key
 	// guide is the table whose rows decide where a range ends.
 	guide *Table
@@ -39,7 +38,7 @@ type Scanner struct {
 
 // Scan returns a Scanner that starts after a key, or at the beginning.
 func (c *Comparison) Scan(after Key) *Scanner {
-	s := &Scanner{Comparison: c, guide: c.Target}
+	s := &Scanner{Comparison: c, Miscomputed: map[*Table]string{}, guide: c.Target}
 	if c.ranged && len(after) == len(c.searchable) {
 		s.after = after
 	}
@@ -180,7 +179,7 @@ func (s *Scanner) inspect(ctx context.Context, q query, rows int64, suspect func
 			return err
 		}
 		for _, g := range groups {
-			s.Miscomputed = cmp.Or(s.Miscomputed, s.miscomputed(g))
+			s.noteMiscomputed(g)
 		}
 		if maps.DeleteFunc(groups, func(_ uint64, g *Group) bool { return g.agrees() }); len(groups) == 0 {
 			return nil

@@ -114,8 +114,8 @@ func (j *Job) scan(ctx context.Context, after compare.Key) error {
 			if m.refused != nil {
 				continue
 			}
-			if scanner.Miscomputed != "" && m.Miscomputed == "" {
-				j.miscomputes(m, schema.Miscomputed(scanner.Miscomputed))
+			if column := scanner.Miscomputed[m.table]; column != "" && m.Miscomputed == "" {
+				j.miscomputes(m, schema.Miscomputed(column))
 			}
 			m.Rows += done.Rows[len(done.Rows)-len(j.members)+i]
 			if m.Done = done.UpTo == nil && !j.pass.deferred; !resumable {

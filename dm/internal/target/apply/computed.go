@@ -3,6 +3,7 @@ package apply
 import (
 	"errors"
 	"slices"
+	"strconv"
 
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/schema"
@@ -45,7 +46,41 @@ func (p *Plan) checksComputed(r row.Row) bool {
 	return len(p.computed) > 0 && r != nil && p.unlabelled(r) == 0
 }
 
-// checkComputed adds a row to the statement's queries for those in which the target has computed another value.
+// check is a query about some rows of a statement. It seeks one in which the target has computed another value.
+// Where the key itself is computed, such a row cannot be sought, so it counts the right ones instead.
+type check struct {
+	text
+	counts bool
+	rows   int
+}
+
+// fault returns the condition that a row is wrong. The check must not be used again.
+func (c *check) fault() string {
+	if c.counts {
+		return "(SELECT COUNT(*) FROM " + c.done() + ") < " + strconv.Itoa(c.rows)
+	}
+	return "EXISTS(SELECT 1 FROM " + c.done() + ")"
+}
+
+// nextCheck returns a check that is ready for the terms of one more row.
+func (s *statement) nextCheck(p *Plan, counts bool) *check {
+	s.sought++
+	if n := len(s.checks); n > 0 && s.checks[n-1].counts == counts && s.checks[n-1].rows < rowsPerCheck {
+		s.checks[n-1].rows++
+		s.checks[n-1].add(or)
+		return s.checks[n-1]
+	}
+	q, table := &check{text: text{tidb: s.tidb, session: s.session}, counts: counts, rows: 1}, p.table.Target.String()
+	// A wrong zone may show only in the latest rows, as when summer time begins.
+	if !p.unique && len(p.zone.derived) == 0 {
+		table = "(SELECT " + names(slices.Concat(p.written, p.computed)) + " FROM " + table + " LIMIT " + searchedRows + ") AS few"
+	}
+	q.add(table, " WHERE ")
+	s.checks = append(s.checks, q)
+	return q
+}
+
+// checkComputed has the statement fail if the target computes another value for a row.
 func (s *statement) checkComputed(p *Plan, r row.Row) {
 	if len(p.zone.derived)+len(p.computed) == 0 {
 		return
@@ -58,22 +93,18 @@ func (s *statement) checkComputed(p *Plan, r row.Row) {
 	if len(known) == 0 || !p.unique && s.sought >= soughtRows {
 		return
 	}
-	if s.sought%rowsPerCheck == 0 {
-		s.checks = append(s.checks, text{tidb: s.tidb, session: s.session})
-	}
-	q, table := &s.checks[len(s.checks)-1], p.table.Target.String()
-	if q.sql != nil {
-		q.add(or)
-	} else {
-		// A wrong zone may show only in the latest rows, as when summer time begins.
-		if !p.unique && len(p.zone.derived) == 0 {
-			table = "(SELECT " + names(slices.Concat(p.written, p.computed)) + " FROM " + table + " LIMIT " + searchedRows + ") AS few"
-		}
-		q.add("SELECT 1 FROM ", table, " WHERE ")
-	}
-	s.sought++
+	q := s.nextCheck(p, p.unique && slices.ContainsFunc(p.find, func(c *column) bool { return slices.Contains(known, c) }))
 	q.match(p, r)
 	q.add(" AND (")
-	q.each(known, " AND ", func(c *column) { q.identical(c, r) })
-	q.add(") IS NOT TRUE")
+	q.each(known, " AND ", func(c *column) {
+		// The text of a document does not carry the digits of a decimal in it.
+		if familyOf(c.target) == jsonFamily {
+			q.equal(c, r)
+		} else {
+			q.identical(c, r)
+		}
+	})
+	if q.add(")"); !q.counts {
+		q.add(" IS NOT TRUE")
+	}
 }

@@ -65,6 +65,9 @@ func (p *Plan) fitRow(r row.Row, old bool) (row.Row, error) {
 			if c.finds || !old && (c.target == nil || c.target.Generated == "") {
 				return nil, &misfit{column: c, reason: reason, hopeless: r[c.position].Kind == row.Unfit}
 			}
+			if !old && r[c.position].Kind != row.Unfit && slices.Contains(p.computed, c) {
+				return nil, &miscomputation{[]string{c.target.Name}}
+			}
 			v = row.Value{Kind: row.Unfit, Text: reason}
 		}
 		if v != r[c.position] {
@@ -147,6 +150,8 @@ func (it *item) refused(cause error) error {
 	problem, remedy := "does not fit", "Remove the cause on the target"
 	var m *misfit
 	switch {
+	case Miscomputes(cause) != "":
+		return cause
 	case errors.As(cause, &m):
 	case errors.Is(cause, errNoTable), fence.NoTable(cause):
 		problem, remedy = "cannot be written to", "Create the table on the target: "+t.Source.CreateSQL(t.Target)

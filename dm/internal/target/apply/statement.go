@@ -120,8 +120,8 @@ type statement struct {
 	suspect suspicion
 	// rows counts its rows, and unlabelled their values that are row.NoLabel.
 	rows, unlabelled int
-	// checks are the queries for its rows in which the target computed another value. sought counts the rows in them.
-	checks []text
+	// sought counts the rows in its checks.
+	checks []*check
 	sought int
 }
 
@@ -144,7 +144,7 @@ func (s *statement) finish(sql []string) ([]string, error) {
 		sql = append(sql, fence.FailIf(strings.Join(faults, or)))
 	}
 	for _, check := range s.checks {
-		sql, s.err = append(sql, fence.FailIf("EXISTS("+check.done()+")")), cmp.Or(s.err, check.err)
+		sql, s.err = append(sql, fence.FailIf(check.fault())), cmp.Or(s.err, check.err)
 	}
 	if s.session != (session{}) {
 		sql = append(sql, dbconn.ResetSession)

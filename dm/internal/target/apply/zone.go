@@ -18,7 +18,7 @@ import (
 // zoneUse is how a target table depends on the session's time zone.
 type zoneUse struct {
 	used bool
-	// clock is a TIMESTAMP that a generated column reads. Without one, the offset is today's.
+	// clock is a TIMESTAMP that a generated column reads or is. Without one, the offset is today's.
 	clock *column
 	// derived lists the stored columns that depend on it and that the shard has too, and virtual the others.
 	derived, virtual []*column
@@ -42,6 +42,10 @@ func (p *Plan) findZoneUse() (z zoneUse) {
 		}
 		expr := strings.ToLower(c.Generated)
 		at := slices.IndexFunc(inputs, func(in *schema.Column) bool { return strings.Contains(expr, strings.ToLower(schema.Quote(in.Name))) })
+		if at < 0 {
+			// A TIMESTAMP that is made of something else is read in the zone.
+			at = slices.Index(inputs, c)
+		}
 		if at < 0 && !strings.Contains(expr, "from_unixtime") {
 			continue
 		}
