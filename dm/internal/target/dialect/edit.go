@@ -138,24 +138,27 @@ func withTransactions(ts syntax.Tokens) syntax.Tokens {
 
 func withoutOptions(ts syntax.Tokens, unwanted func(syntax.Option) bool) syntax.Tokens {
 	strip := func(ts syntax.Tokens) (kept syntax.Tokens) {
-		for _, option := range ts.TakeOptions() {
-			if !unwanted(option) {
+		rest, found := ts, false
+		for _, option := range rest.TakeOptions() {
+			if unwanted(option) {
+				found = true
+			} else {
 				kept = append(kept, option.Tokens()...)
 			}
 		}
-		return append(kept, syntax.WithoutPartitionOptions(ts, unwanted)...)
+		// An option that is written out anew may be spelled otherwise, which would count as a concession.
+		if partitions := syntax.WithoutPartitionOptions(rest, unwanted); found || len(partitions) < len(rest) {
+			return append(kept, partitions...)
+		}
+		return ts
 	}
 	return edited(ts, func(t *table) {
 		if t.creates && len(t.tail) > 0 {
-			if kept := strip(t.tail[1:]); len(kept) < len(t.tail)-1 {
-				t.tail = slices.Concat(t.tail[:1], kept)
-			}
+			t.tail = slices.Concat(t.tail[:1], strip(t.tail[1:]))
 			return
 		}
 		for i, item := range t.items {
-			if kept := strip(item); len(kept) < len(item) {
-				t.items[i] = kept
-			}
+			t.items[i] = strip(item)
 		}
 	})
 }
