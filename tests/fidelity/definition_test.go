@@ -192,7 +192,7 @@ func readTraits(lines []string) (traits []string) {
 			}
 			traits = append(traits, trait)
 		} else if key := foreignKeyLine.FindStringSubmatch(line); key != nil {
-			traits = append(traits, strings.ReplaceAll(strings.Join(key[1:], " "), ", ", ","))
+			traits = append(traits, strings.ReplaceAll(strings.ToLower(strings.Join(key[1:], " ")), ", ", ","))
 		} else if check, ok := strings.CutPrefix(bare, "  CONSTRAINT '' CHECK "); ok && strings.Contains(check, "''") {
 			// One that names no column is left out: some releases drop it with any column.
 			traits = append(traits, "CHECK")

@@ -140,6 +140,10 @@ func (s *story) advance(ctx context.Context, up session) (bool, error) {
 			return false, err
 		}
 		if refused(verdict) {
+			// Even a refused RENAME INDEX makes MySQL keep an implied index, for as long as the table is open.
+			if err := up.run(ctx, "FLUSH LOCAL TABLES "+s.table); err != nil {
+				return false, err
+			}
 			continue
 		}
 		if verdict != nil {

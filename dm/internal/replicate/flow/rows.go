@@ -208,13 +208,25 @@ func (r *rowEvent) writer() (*writer, error) {
 	if w.filter, err = rowfilter.New(f.Subtask, s.name, s.Table); err != nil {
 		return nil, err
 	}
-	for _, kind := range []binlog.Kind{binlog.Insert, binlog.Update, binlog.Delete} {
-		w.ignores[kind] = f.Rules.Ignores(s.name, []string{kind.String()}, "")
-	}
+	w.ignores = f.ignoredKinds(s)
 	// What a filter keeps from being deleted is in the target by the user's will, also once the filter is gone.
 	if w.filter != nil || w.ignores[binlog.Update] || w.ignores[binlog.Delete] {
 		f.stray(s.target)
 	}
 	s.writer = w
 	return w, nil
+}
+
+// ignoredKinds says, by binlog.Kind, which of a shard's changes the event filters drop.
+func (f *Flow) ignoredKinds(s *shard) (ignores [3]bool) {
+	for _, kind := range []binlog.Kind{binlog.Insert, binlog.Update, binlog.Delete} {
+		ignores[kind] = f.Rules.Ignores(s.name, []string{kind.String()}, "")
+	}
+	return ignores
+}
+
+// filtersRows reports whether some of a shard's changes may be kept from the target on purpose.
+func (f *Flow) filtersRows(s *shard) bool {
+	filter, err := rowfilter.New(f.Subtask, s.name, s.Table)
+	return err != nil || filter != nil || f.ignoredKinds(s) != [3]bool{}
 }

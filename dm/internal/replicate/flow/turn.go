@@ -130,6 +130,10 @@ func (t turn) alter(alters ...ddl.Statement) error {
 	if err != nil {
 		return err
 	}
+	// A resync would undo what the row filters have done, which is too much for so slight a doubt.
+	if doubt == "" && change.Recomputed != "" && !t.f.filtersRows(t.s) {
+		doubt = change.Recomputed
+	}
 	before := t.s.Table
 	t.pass(change.Step.After)
 	t.f.shards.heed(t.s, v, t.st.at)

@@ -50,11 +50,19 @@ func columnOf(def *ast.ColumnDef, tableCollation, converted string, d Defaults) 
 		c.Nullable = d.MariaDB && slices.ContainsFunc(def.Options, func(o *ast.ColumnOption) bool { return o.Tp == ast.ColumnOptionGenerated })
 	}
 	for _, option := range def.Options {
+		// In MySQL a default in parentheses stands, whatever follows it.
+		if !d.MariaDB && option.Tp == ast.ColumnOptionDefaultValue && !isExpressionDefault(option) && slices.ContainsFunc(def.Options, isExpressionDefault) {
+			continue
+		}
 		if err := c.take(option, d); err != nil {
 			return Column{}, fmt.Errorf("column %s: %w", Quote(c.Name), err)
 		}
 	}
 	return c, nil
+}
+
+func isExpressionDefault(option *ast.ColumnOption) bool {
+	return option.Tp == ast.ColumnOptionDefaultValue && syntax.Bare(option.Expr) != option.Expr
 }
 
 // maskedType reads a spatial type with any SRID, or a VECTOR with any length.

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/mysql"
+
+	"github.com/shardmerge/dm/dm/internal/sql/syntax"
 )
 
 // Effect is what an alteration does to the rows that a table already has. The binlog does not hold
@@ -18,6 +20,8 @@ type Effect struct {
 	Doubt string
 	// MergedDoubt stands in for Doubt where the target also holds the rows of other tables.
 	MergedDoubt string
+	// Recomputed is a lesser doubt: the target computes a generated column anew, and mostly as the upstream does.
+	Recomputed string
 }
 
 // EffectOf judges an alteration that the upstream made under the given defaults.
@@ -28,7 +32,7 @@ func EffectOf(before *Table, a Alteration, d Defaults) Effect {
 		case c.Generated != "":
 			e.generate(before, a, i, d)
 		case a.Origin[i] == NewColumn:
-			e.add(c, d)
+			e.add(c, a.After.Collation, d)
 		default:
 			e.convert(before.Columns[a.Origin[i]], c, d)
 			e.restrict(before.Columns[a.Origin[i]], c, d)
@@ -68,7 +72,7 @@ func (e *Effect) generate(before *Table, a Alteration, at int, d Defaults) {
 			!before.Columns[a.Origin[i]].Type.Equal(a.After.Columns[i].Type) || before.Columns[a.Origin[i]].Collation != a.After.Columns[i].Collation
 	}
 	if redefined || slices.ContainsFunc(append(columnsIn(c.Generated), c.Name), retyped) {
-		e.doubt(c, "each server computes its expression in its own way")
+		note(&e.Recomputed, c, "each server computes its expression in its own way")
 	}
 }
 
@@ -97,8 +101,8 @@ func note(reason *string, c Column, format string, args ...any) {
 	*reason = cmp.Or(*reason, "the existing rows may differ in column "+Quote(c.Name)+": "+fmt.Sprintf(format, args...))
 }
 
-func (e *Effect) add(c Column, d Defaults) {
-	_, constant := c.constantDefault()
+func (e *Effect) add(c Column, tableCollation string, d Defaults) {
+	value, constant := c.constantDefault()
 	switch {
 	case c.AutoIncrement:
 		e.doubt(c, "each server numbers them in its own order")
@@ -117,6 +121,8 @@ func (e *Effect) add(c Column, d Defaults) {
 		}
 	case !constant:
 		e.doubt(c, "its default %.100s is computed for each row, and the binlog lacks the results", c.Default)
+	case d.MariaDB && !c.Type.takesLiteralDefault() && !(syntax.IsUTF8(value.text, "ascii") && asciiCompatible(Charset(tableCollation))):
+		e.doubt(c, "MariaDB keeps its default as text, and may read that back in another character set")
 	case !c.tidbKeepsDefault():
 		e.doubtMerged(c, "TiDB cannot give its default to the rows of shards that still lack it")
 	case c.Type.Code == mysql.TypeTimestamp && d.Zone != nil && ZoneName(d.Zone) != d.Zone.String():

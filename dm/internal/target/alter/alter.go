@@ -27,6 +27,8 @@ type Change struct {
 	// Diverges says why the target's rows may differ from the upstream's once it has followed the
 	// change, or is empty. DivergesMerged stands in for it where the target holds other tables' rows too.
 	Diverges, DivergesMerged string
+	// Recomputed is as in schema.Effect.
+	Recomputed string
 	// Garbled names a column whose labels the upstream has spoiled, which no target can follow.
 	Garbled string
 }
@@ -77,6 +79,7 @@ func (r Reader) Read(before *schema.Table, statements ...ddl.Statement) (Change,
 	// The rows of other tables must not be cut to fit this one's new type.
 	effect.Session.Lax = effect.Session.Lax && !r.Rules.Merges(r.Shard)
 	change.Step.Session, change.Diverges, change.DivergesMerged = effect.Session, cmp.Or(doubt, effect.Doubt), cmp.Or(mergedDoubt, effect.MergedDoubt)
+	change.Recomputed = effect.Recomputed
 	switch {
 	case !filtered:
 	case ignored.err == nil:
