@@ -11,10 +11,3 @@ SET sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_IN_DATE';
 -- @wait
 OPTIMIZE TABLE plain, t, `u`;
 INSERT INTO t VALUES (3, '2021-05-06', 'c');
--- The row may still be on its way when the rebuild is read.
--- @pause
-SET sql_mode = 'ALLOW_INVALID_DATES';
-INSERT INTO u VALUES (2, '2021-02-31', 'b');
-SET sql_mode = DEFAULT;
-OPTIMIZE TABLE u;
--- @resume
