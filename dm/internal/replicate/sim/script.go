@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/shardmerge/dm/dm/internal/config"
+	"github.com/shardmerge/dm/dm/internal/source/binlog"
 	"github.com/shardmerge/dm/dm/internal/target/checkpoint"
 	"github.com/shardmerge/dm/dm/pkg/shardddl/optimism"
 )
@@ -116,6 +117,8 @@ func (w *World) do(line string) error {
 		for _, name := range ws {
 			w.takeStep(name)
 		}
+	case "optimize":
+		k.source.commit(&event{Event: binlog.Event{Query: &binlog.Query{SQL: "OPTIMIZE TABLE " + w.Shard(ws.at(0)).Name.String(), Time: w.now}}})
 	case "read":
 		w.hurry(k)
 	case "drain":
