@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/mysql"
 
@@ -22,7 +23,8 @@ func jsonStrings(column string) string {
 }
 
 var (
-	pathStep = regexp.MustCompile(`\.("(?:[^"\\]|\\.)*"|[^.\[]+)|\[\d+\]`)
+	// MySQL 5.7 prints the empty key as nothing.
+	pathStep = regexp.MustCompile(`\.("(?:[^"\\]|\\.)*"|[^.\[]*)|\[\d+\]`)
 	rawBytes = regexp.MustCompile(`(?s)^base64:type(\d+):(.*)$`)
 	// temporals maps the way a value is printed to its type.
 	temporals = map[*regexp.Regexp]byte{
@@ -47,11 +49,11 @@ func jsonTree(text, stringPaths []byte) (any, error) {
 		var normal string
 		for _, step := range pathStep.FindAllStringSubmatch(path, -1) {
 			key := step[1]
-			if key == "" {
+			if step[0][0] == '[' {
 				normal += step[0]
 				continue
 			}
-			if key[0] == '"' {
+			if strings.HasPrefix(key, `"`) {
 				if err := json.Unmarshal([]byte(key), &key); err != nil {
 					return nil, err
 				}

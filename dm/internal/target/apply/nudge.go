@@ -43,7 +43,7 @@ func nudgedJSON(a, b string) (nudged string) {
 		for same < min(len(a), len(b)) && a[same] == b[same] {
 			same++
 		}
-		start := strings.LastIndexAny(a[:same], " ,:[(") + 1
+		start := strings.LastIndexAny(a[:same], " ,:[('") + 1
 		x, y := leadingNumber.FindStringSubmatch(a[start:]), leadingNumber.FindStringSubmatch(b[start:])
 		if x == nil || y == nil || (x[1] == "") == (y[1] == "") {
 			return ""

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shardmerge/dm/dm/internal/db/dbconn"
 	"github.com/shardmerge/dm/dm/internal/db/fence"
+	"github.com/shardmerge/dm/dm/internal/source/binlog/jsonb"
 	"github.com/shardmerge/dm/dm/internal/sql/row"
 	"github.com/shardmerge/dm/dm/internal/sql/sqltext"
 )
@@ -58,6 +59,9 @@ func (t *text) value(c *column, r row.Row) {
 		// Appending in place spares the commonest kind of value the collector's write barrier.
 		t.sql = append(t.sql, v.Text...)
 		return
+	}
+	if v.Kind == row.JSON && !t.tidb && c.target.Type.Code == mysql.TypeJSON {
+		v = jsonb.ForMySQL(v)
 	}
 	if len(v.Text) > large {
 		// Room for the escapes and the rest of the row too, so that it is not copied again.

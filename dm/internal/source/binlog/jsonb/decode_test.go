@@ -61,3 +61,20 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestForMySQL(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"a\\": "3e4f", "b": [true, 18446744073709551615, 0.12345678901234]}`: "",
+		`0.30000000000000004`:       "CAST(3.0000000000000004e-01 AS JSON)",
+		` {"a": [1e-30], "b": [1]}`: "JSON_OBJECT('a', JSON_ARRAY(CAST(1e-30 AS JSON)), 'b', CAST('[1]' AS JSON))",
+	} {
+		given := row.Value{Kind: row.JSON, Text: text}
+		if want == "" {
+			require.Equal(t, given, ForMySQL(given))
+		} else {
+			require.Equal(t, row.Value{Kind: row.Expr, Text: want}, ForMySQL(given))
+		}
+	}
+	// MariaDB may hold any text in such a column.
+	require.Equal(t, row.Unfit, ForMySQL(row.Value{Kind: row.JSON, Text: "1e5 AS JSON), (SELECT 1"}).Kind)
+}

@@ -51,8 +51,11 @@ func (w *writer) expr(tree any) {
 	case Opaque:
 		w.opaque(v)
 	default:
-		w.put("CAST(")
-		w.out = append(sqltext.AppendString(w.out, w.leaf(v)), " AS JSON)"...)
+		if text := w.leaf(v); fragile(text) {
+			w.fragileExpr(text)
+		} else {
+			w.out = append(sqltext.AppendString(append(w.out, "CAST("...), text), " AS JSON)"...)
+		}
 	}
 }
 
