@@ -5,11 +5,13 @@ package fidelity_test
 import (
 	"context"
 	"database/sql"
+	"encoding/hex"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/shardmerge/dm/tests/harness"
 )
@@ -149,11 +151,11 @@ func readColumn(row []sql.NullString, line string) column {
 		nullable: row[3].String == "YES", comment: beyondMB3.ReplaceAllString(row[8].String, "?"), defaults: noDefault,
 		autoIncrement: strings.Contains(extra, "AUTO_INCREMENT"), onUpdate: strings.Contains(extra, "ON UPDATE"),
 	}
+	if c.collation == "binary" || c.collation == "" {
+		c.kind, c.collation = asASCII(c.kind), ""
+	}
 	c.kind = beyondMB3.ReplaceAllString(display.ReplaceAllString(c.kind, "$1"), "?")
 	c.kind = strings.Replace(ambiguous.Replace(c.kind), "geometrycollection", "geomcollection", 1)
-	if c.collation == "binary" {
-		c.collation = ""
-	}
 	for _, storage := range []string{"VIRTUAL", "STORED"} {
 		if strings.Contains(extra, storage+" GENERATED") {
 			c.generated = storage
@@ -168,6 +170,22 @@ func readColumn(row []sql.NullString, line string) column {
 		c.defaults = constantDefault
 	}
 	return c
+}
+
+var hexLabel = regexp.MustCompile(`\bx'((?:[0-9a-f]{2})+)'`)
+
+// asASCII spells binary labels as MariaDB shows them, with a question mark for each other byte. The rows show those.
+func asASCII(kind string) string {
+	shown := []byte(hexLabel.ReplaceAllStringFunc(kind, func(label string) string {
+		bytes, _ := hex.DecodeString(label[2 : len(label)-1])
+		return "'" + string(bytes) + "'"
+	}))
+	for i, b := range shown {
+		if b >= utf8.RuneSelf {
+			shown[i] = '?'
+		}
+	}
+	return string(shown)
 }
 
 var (

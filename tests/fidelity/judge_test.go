@@ -87,10 +87,14 @@ func (j *judge) exact(ctx context.Context, table string, up, down snapshot) (sho
 		}
 	}
 	lacking, extra, n := without(up.traits, down.traits), without(down.traits, up.traits), len(up.columns)
-	if slices.Contains(lacking, "CHECK") && j.ask(ctx, table, "a INT, CHECK (a > 0))", func(made snapshot, refusal error) bool {
-		return refusal == nil && len(made.traits) == 0
-	}) {
-		lacking = slices.DeleteFunc(lacking, func(trait string) bool { return trait == "CHECK" })
+	// A target may read these and ignore them, which would not show beside something that it refuses.
+	for kind, example := range map[string]string{"CHECK": "a INT, CHECK (a > 0))", "FULLTEXT": "a TEXT, FULLTEXT (a))"} {
+		ofKind := func(trait string) bool { return strings.HasPrefix(trait, kind) }
+		if slices.ContainsFunc(lacking, ofKind) && j.ask(ctx, table, example, func(made snapshot, refusal error) bool {
+			return refusal == nil && len(made.traits) == 0
+		}) {
+			lacking = slices.DeleteFunc(lacking, ofKind)
+		}
 	}
 	if len(lacking)+len(extra) == 0 {
 		return true, nil

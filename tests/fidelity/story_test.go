@@ -117,13 +117,17 @@ func refused(err error) bool { return errors.As(err, new(*mysql.MySQLError)) }
 // upstream has accepted one.
 func (s *story) advance(ctx context.Context, up session) (bool, error) {
 	var cleared []string
+	var implicit bool
+	if err := up.QueryRowContext(ctx, "SELECT NOT @@global.explicit_defaults_for_timestamp").Scan(&implicit); err != nil {
+		return false, err
+	}
 	for attempt := range 60 {
 		d := &draw{Rand: s.rand, table: s.table, is: s.up.definition}
 		next := s.propose(d, attempt)
 		if paddedBytes.MatchString(next.ddl) || strings.Contains(s.up.create, "CHARSET=binary") && paddedLabel.MatchString(next.ddl) {
 			continue
 		}
-		if s.erratic(next.set() + next.ddl) {
+		if s.erratic(next, implicit) {
 			continue
 		}
 		if next.clearing != "" {
@@ -168,12 +172,14 @@ var timeWithOffset = regexp.MustCompile(`\bTIME(\(\d\))? +DEFAULT '[^']*:00\+02:
 
 // erratic reports whether the upstream does something that neither the statement nor the binlog says:
 //   - MySQL takes an expression as the first default of a NOT NULL column, and then has none.
-//   - Without explicit_defaults_for_timestamp, any ALTER may change a TIMESTAMP that it does not name.
+//   - Without explicit_defaults_for_timestamp, as implicit says the server is, any ALTER may change a TIMESTAMP that it does not name.
 //   - Only some releases heed a zone's offset in the default of a TIME.
-func (s *story) erratic(text string) bool {
+func (s *story) erratic(next step, implicit bool) bool {
+	text := next.set() + next.ddl
+	implicit = strings.Contains(text, "explicit_defaults_for_timestamp = OFF") || implicit && !strings.Contains(text, "explicit_defaults_for_timestamp = ON")
 	return timeWithOffset.MatchString(text) || slices.ContainsFunc(s.up.columns, func(c column) bool {
 		expression := strings.Contains(strings.ToLower(text), strings.ToLower(harness.Quote(c.name))+" set default (")
-		implied := c.family() == "timestamp" && strings.Contains(text, "explicit_defaults_for_timestamp = OFF")
+		implied := c.family() == "timestamp" && implicit
 		return !c.nullable && c.defaults == noDefault && (expression || implied) ||
 			c.family() == "time" && strings.Contains(text, "SET DEFAULT") && strings.Contains(text, ":00+02:00'")
 	})
