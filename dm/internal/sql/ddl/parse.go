@@ -32,13 +32,11 @@ func Parse(sql string, s Session) ([]Statement, error) {
 	introduced := map[string]string{}
 	for i, t := range r.rest {
 		// A string that names its own character set was meant byte for byte.
-		if i > 0 && t.Kind == syntax.Text && r.rest[i-1].Kind == syntax.Word && strings.HasPrefix(r.rest[i-1].Value, "_") {
+		if charset := ownCharset(r.rest, i); charset != "" {
 			r.rest[i].Value = syntax.Encode(t.Value, s.Charset)
-			if text, err := syntax.Decode(r.rest[i].Value, strings.ToLower(r.rest[i-1].Value[1:])); err == nil {
+			if text, err := syntax.Decode(r.rest[i].Value, charset); err == nil {
 				introduced[text] = r.rest[i].Value
 			}
-		} else if t.Kind == syntax.Text && r.rest.At(i-1, "N") {
-			introduced[t.Value] = t.Value
 		}
 	}
 	if err := r.read(); err != nil {
@@ -52,6 +50,18 @@ func Parse(sql string, s Session) ([]Statement, error) {
 		r.out[i].text, r.out[i].introduced = sql, introduced
 	}
 	return r.out, nil
+}
+
+// ownCharset returns the character set that a string names for itself, or "".
+func ownCharset(ts syntax.Tokens, at int) string {
+	switch {
+	case at == 0 || ts[at].Kind != syntax.Text || ts[at-1].Kind != syntax.Word:
+	case ts.At(at-1, "N"):
+		return "utf8"
+	case strings.HasPrefix(ts[at-1].Value, "_"):
+		return strings.ToLower(ts[at-1].Value[1:])
+	}
+	return ""
 }
 
 func (r *reader) add(s Statement) {
