@@ -2,12 +2,15 @@ package schema
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/pingcap/tidb/pkg/parser/mysql"
 )
+
+var random = regexp.MustCompile(`\b(RAND|UUID|UUID_SHORT|RANDOM_BYTES)\(`)
 
 // emitAdd adds a column so that the existing rows get what they got upstream. place holds the rest of the clause.
 func (d *differ) emitAdd(c Column, place string) {
@@ -25,6 +28,11 @@ func (d *differ) emitAdd(c Column, place string) {
 		s.SQL = d.modify(c)
 	case c.Stored && d.session.Zone != "":
 		s.Session.Zone = d.session.Zone
+	case !constant && random.MatchString(c.Default):
+		// A server does not fill old rows by such a default. They are resynced anyway.
+		first.Default = ""
+		d.statements = append(d.statements, Statement{SQL: add(first)})
+		s.SQL = d.modify(c)
 	case !constant || c.tidbKeepsDefault():
 	case utf8.ValidString(literal.text) && len(literal.text) < 1<<14:
 		// Rows keep the default that a column was added with, and a VARCHAR may have one.
