@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/mysql"
 
 	"github.com/shardmerge/dm/dm/internal/sql/syntax"
 )
@@ -165,6 +167,9 @@ func (a *alterer) carryParts(ix *Index, names map[string]string) {
 		case part.Expr != "":
 			part.Expr = renameIn(part.Expr, names)
 		case survives:
+			if old := a.before.Columns[a.before.Column(part.Column)]; old.Type.Family() == MemberFamily && !a.defaults.MariaDB {
+				part.Prefix = old.packedPrefix()
+			}
 			part.Column = name
 		case at < 0 || a.origin[at] != NewColumn:
 			continue
@@ -174,6 +179,25 @@ func (a *alterer) carryParts(ix *Index, names map[string]string) {
 		parts = append(parts, part)
 	}
 	ix.Parts = parts
+}
+
+// packedPrefix returns the prefix to which MySQL cuts an index on an ENUM or SET that becomes a string, or 0.
+// It takes the bytes of the packed value for a prefix, unless the longest value has as many.
+func (c Column) packedPrefix() int {
+	packed, longest := 1+min(len(c.Type.Elems)/256, 1), 0
+	for _, label := range c.Type.Elems {
+		longest = max(longest, utf8.RuneCountInString(label))
+	}
+	if c.Type.Code == mysql.TypeSet {
+		if packed = (len(c.Type.Elems) + 7) / 8; packed > 4 {
+			packed = 8
+		}
+		longest = utf8.RuneCountInString(strings.Join(c.Type.Elems, ","))
+	}
+	if width := charWidth(c.Collation); longest*width != packed {
+		return packed / width
+	}
+	return 0
 }
 
 // fitParts spells each part as its column is spelled and drops a prefix that cuts nothing off.
