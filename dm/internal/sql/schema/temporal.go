@@ -57,7 +57,12 @@ func normalDatetime(text string, ty Type, zone *time.Location) string {
 	if code == mysql.TypeTimestamp {
 		code = mysql.TypeDatetime
 	}
-	parsed, err := types.ParseTime(lenient, written, code, ty.Scale)
+	// A time that gives its own offset is turned into the session's zone.
+	context := lenient
+	if zone != nil && zoneOffset.MatchString(written) {
+		context = lenient.WithLocation(zone)
+	}
+	parsed, err := types.ParseTime(context, written, code, ty.Scale)
 	if err != nil {
 		return text
 	}
