@@ -46,6 +46,7 @@ func (d *differ) becomes(ix, wanted Index) bool {
 		old, c, survives := d.fate(p.Column)
 		// TiDB does not sort an index anew for a collation, and often cannot drop a primary key either.
 		stable := ix.Kind == PrimaryKey || sameOrder(old.Collation, c.Collation)
+		// A MySQL target would cut such an index by itself, whether or not the upstream has.
 		cut := old.Type.Family() == MemberFamily && c.Type.Family() == StringFamily && old.packedPrefix() > 0
 		return survives && stable && !cut && c.Name == q.Column && p.Prefix == q.Prefix
 	})
